@@ -1,0 +1,1 @@
+"""The outside world: movies, track files, ROIs and the live Fiji session."""

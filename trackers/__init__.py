@@ -1,0 +1,1 @@
+"""The science: arrays and tables in, tables out. No files, no Java, no printing."""

@@ -1,0 +1,1 @@
+"""Measurements of finished spots and tracks."""

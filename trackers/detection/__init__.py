@@ -1,0 +1,1 @@
+"""Detectors: from a movie to a table of spots."""

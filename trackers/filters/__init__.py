@@ -1,0 +1,1 @@
+"""State estimators that follow a particle from frame to frame."""

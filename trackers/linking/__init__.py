@@ -1,0 +1,1 @@
+"""Linkers: from a table of spots to tracks."""

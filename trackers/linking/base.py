@@ -1,0 +1,80 @@
+"""What every linker shares: its common settings, and the steps before and after linking."""
+
+from abc import abstractmethod
+from dataclasses import replace
+from typing import ClassVar, Self
+
+import numpy as np
+from pydantic import Field
+
+from trackers.editing import drop_short_tracks, fill_gaps, unlinked
+from trackers.errors import SpotlinkError
+from trackers.movie import Movie
+from trackers.result import Result
+from trackers.settings import Length, Settings
+
+
+class Linker(Settings):
+    """Joins spots into tracks. A subclass implements `estimate` and `_link`."""
+
+    max_distance: Length | None = Field(None, description="Longest step between two frames.")
+    gap_distance: Length | None = Field(None, description="Longest step across missed frames.")
+    max_missed: int | None = Field(
+        None, ge=0, le=1000, description="Most missed frames in a row that a track may bridge."
+    )
+    min_length: int = Field(2, ge=1, description="Fewest observed spots in a track.")
+    fill_gaps: bool = Field(
+        False, description="Put a spot, marked as interpolated, in each missed frame."
+    )
+
+    needs_movie: ClassVar[bool] = False
+
+    def link(self, detections: Result, movie: Movie | None = None) -> Result:
+        """Link spots into tracks.
+
+        Parameters
+        ----------
+        detections : Result
+            Any links and interpolated spots in it are discarded. Row order does not matter.
+        movie : Movie, optional
+            The movie that the spots are from, with its spots bright. Some linkers need it.
+        """
+        self._check_movie(detections, movie)
+        detections = _in_scan_order(unlinked(detections))
+        settled = self.estimate(detections, movie)
+        result = drop_short_tracks(settled._link(detections, movie), self.min_length)
+        if self.fill_gaps:
+            result = fill_gaps(result)
+        return replace(result, settings=detections.settings | {"linker": settled.record(self)})
+
+    @abstractmethod
+    def estimate(self, detections: Result, movie: Movie | None) -> Self:
+        """Return these settings with each None replaced by an estimate from the data."""
+
+    @abstractmethod
+    def _link(self, detections: Result, movie: Movie | None) -> Result:
+        """Return the linked spots, usually through `Result.linking_rows` or `with_links`."""
+
+    def _check_movie(self, detections: Result, movie: Movie | None) -> None:
+        if movie is None:
+            if self.needs_movie:
+                raise SpotlinkError(f"The {self.name} linker looks at the image. Give --movie.")
+            return
+        pixels = detections.spots[detections.axes[::-1]].to_numpy()
+        size = np.array(movie.frame_shape)
+        if len(pixels) and (
+            detections.ndim != movie.ndim
+            or detections.frames()[-1] >= len(movie)
+            or (np.abs(pixels - size / 2) > size / 2 + 10).any()
+        ):
+            raise SpotlinkError(
+                f"The spots do not fit in the movie, which has {len(movie)} frames of shape "
+                f"{movie.frame_shape}. Give the movie that they were found in, with the same axes."
+            )
+
+
+def _in_scan_order(detections: Result) -> Result:
+    """Sort by frame and position, so that ties never depend on the order of the rows."""
+    frames, positions = detections.frames(), detections.positions()
+    order = np.lexsort((*positions.T, frames))
+    return replace(detections, spots=detections.spots.iloc[order])

@@ -1,0 +1,61 @@
+"""Estimates that linkers take from the spots themselves."""
+
+from typing import TypeVar
+
+import numpy as np
+
+from trackers.linking.assignment import best_matching
+from trackers.linking.base import Linker
+from trackers.linking.gating import nearby_pairs
+from trackers.result import Result
+
+AnyLinker = TypeVar("AnyLinker", bound=Linker)
+
+_SAMPLED_SPOTS = 10_000
+_FALLBACK_RADIUS = 2.0
+_LONGEST_GUESS = 30.0
+
+
+def typical_radius(detections: Result) -> float:
+    """Return the median spot radius in x pixels, or 2 where the spots have none."""
+    radius = detections.spots["radius"].median() if "radius" in detections.spots else np.nan
+    return float(radius) if radius > 0 else _FALLBACK_RADIUS
+
+
+def sample_steps(detections: Result, max_distance: float) -> np.ndarray:
+    """Match a sample of frames to their successors; return the steps in x pixels, (steps, ndim)."""
+    frames, positions = detections.frames(), detections.positions()
+    # Whole pairs of frames, spread over the movie.
+    phase = np.unique(frames, return_inverse=True)[1] % (1 + len(frames) // _SAMPLED_SPOTS)
+    sources = np.flatnonzero(phase == 0)
+    targets = np.flatnonzero(np.isin(frames, frames[sources] + 1))
+    start, end = positions[sources], positions[targets]
+    pairs = nearby_pairs(frames[sources], start, frames[targets], end, max_distance)
+    gains = pairs.squared_distances - max_distance**2
+    chosen = pairs.where(best_matching(pairs.sources, pairs.targets, gains))
+    return end[chosen.targets] - start[chosen.sources]
+
+
+def estimate_max_distance(detections: Result) -> float:
+    """Estimate the longest true step, in x pixels, by shrinking a generous gate onto the steps."""
+    least = 1.5 * typical_radius(detections)
+    frames, positions = detections.frames(), detections.positions()
+    if len(frames) < 2:
+        return round(2 * least, 2)
+    per_frame = len(frames) / len(np.unique(frames))
+    spacing = np.sqrt(np.ptp(positions[:, :2], axis=0).prod() / per_frame)
+    # With a few spots, their bounding box says little about the room that they have.
+    distance = generous = max(least, min(_LONGEST_GUESS, 0.75 * spacing if per_frame > 10 else 30))
+    for _ in range(5):
+        steps = np.linalg.norm(sample_steps(detections, distance), axis=1)
+        if len(steps) == 0:
+            return round(2 * least, 2)
+        # For Brownian motion this is the 99.8th percentile, found without trusting the tail.
+        distance = float(np.clip(1.8 * np.quantile(steps, 0.85), least, generous))
+    return round(distance, 2)
+
+
+def with_distances(linker: AnyLinker, detections: Result, max_missed: int = 2) -> AnyLinker:
+    """Fill in a linker's `max_distance`, `gap_distance` and `max_missed` where they are None."""
+    distance = linker.max_distance or estimate_max_distance(detections)
+    return linker.filled(max_distance=distance, gap_distance=distance, max_missed=max_missed)

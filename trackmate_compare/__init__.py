@@ -1,0 +1,1 @@
+"""Simulation, scores, tuning and the comparison of methods with TrackMate."""
