@@ -9,9 +9,11 @@ from trackers.detection.filtering import mirrored
 from trackers.detection.peaks import as_volume
 from trackers.movie import Movie
 from trackers.result import Result
-from trackers.runtime import compiled, parallel_map
+from trackers.runtime import compiled, parallel_map, vectorised
 
 _STATISTICS = ("mean", "median", "min", "max", "total", "std")
+_MOST_SIZES = 8
+_LARGEST_RADIUS = 100.0
 
 
 def with_intensities(result: Result, movie: Movie) -> Result:
@@ -38,17 +40,24 @@ def measure_intensities(result: Result, movie: Movie, radius: float = 2.0) -> pd
         ``std``; ``background``, the ring's mean; ``contrast`` and ``snr`` against that ring.
     """
     spots, frames = result.spots, result.frames()
-    centres = np.zeros((len(spots), 3))
-    centres[:, 3 - result.ndim :] = spots[result.axes[::-1]]
-    radii = spots.get("radius", pd.Series(np.nan, spots.index)).fillna(radius)
-    radii = radii.to_numpy(np.float64).clip(0.5, max(movie.frame_shape))
-    # An infinitely deep voxel keeps a 2D spot in its plane.
-    spacing = np.concatenate([[np.inf], movie.spacing])[-3:]
+    centres = np.zeros((len(spots), 3), np.int64)
+    centres[:, 3 - result.ndim :] = np.floor(spots[result.axes[::-1]].to_numpy() + 0.5)
+    radii = spots.get("radius", pd.Series(np.nan, spots.index)).fillna(radius).to_numpy(np.float64)
+    # Spots of nearly one size share a neighbourhood.
+    if len(np.unique(radii)) > _MOST_SIZES:
+        radii = 2 ** (np.round(4 * np.log2(radii.clip(0.5))) / 4)
+    sizes, size_of = np.unique(radii.clip(0.5, _LARGEST_RADIUS), return_inverse=True)
+    # A very deep voxel keeps a 2D spot in its plane.
+    spacing = np.concatenate([[1e9], movie.spacing])[-3:]
+    neighbourhoods = [_neighbourhood(size, spacing) for size in sizes]
     values = np.empty((len(spots), len(_STATISTICS) + 1))
 
     def measure(frame: int) -> None:
-        rows = slice(*np.searchsorted(frames, [frame, frame + 1]))
-        _measure(as_volume(movie[frame]), centres[rows], radii[rows], spacing, values[rows])
+        volume = as_volume(movie[frame])
+        in_frame = np.arange(*np.searchsorted(frames, [frame, frame + 1]))
+        for size in np.unique(size_of[in_frame]):
+            rows = in_frame[size_of[in_frame] == size]
+            values[rows] = _measure(volume, centres[rows], *neighbourhoods[size])
 
     for _ in parallel_map(measure, np.unique(frames).tolist(), "Measuring"):
         pass
@@ -61,72 +70,72 @@ def measure_intensities(result: Result, movie: Movie, radius: float = 2.0) -> pd
     )
 
 
+def _neighbourhood(radius: float, spacing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the (z, y, x) offsets of the pixels inside a spot, and of those in its ring."""
+
+    def ellipsoid(size: float) -> np.ndarray:
+        # TrackMate's digital ellipsoid, whose half-axes are whole numbers of pixels.
+        spans = (size / spacing + 0.5).astype(int)
+        offsets = np.argwhere(np.ones(2 * spans + 1, bool)) - spans
+        return offsets[(offsets**2 / np.maximum(spans * (spans + 1), 1)).sum(axis=1) < 1]
+
+    wide = ellipsoid(2 * radius)
+    ring = wide[((wide * spacing) ** 2).sum(axis=1) > radius**2]
+    return ellipsoid(radius), ring
+
+
 @compiled
 def _measure(
-    volume: np.ndarray,
-    centres: np.ndarray,
-    radii: np.ndarray,
-    spacing: np.ndarray,
-    values: np.ndarray,
+    volume: np.ndarray, centres: np.ndarray, inside: np.ndarray, ring: np.ndarray
+) -> np.ndarray:
+    values = np.empty((len(centres), len(_STATISTICS) + 1))
+    pixels, around = np.empty(len(inside), np.float32), np.empty(len(ring), np.float32)
+    for spot in range(len(centres)):
+        _gather(volume, centres[spot], inside, pixels)
+        _gather(volume, centres[spot], ring, around)
+        total, least, most = _total(pixels), pixels[0], pixels[0]
+        mean, squares = total / len(pixels), 0.0
+        for value in pixels:
+            least, most = min(least, value), max(most, value)
+            squares += (value - mean) ** 2
+        values[spot, 0], values[spot, 1] = mean, _select(pixels, len(pixels) // 2)
+        values[spot, 2], values[spot, 3] = least, most
+        values[spot, 4], values[spot, 5] = total, np.sqrt(squares / (len(pixels) - 1))
+        values[spot, 6] = _total(around) / len(around)
+    return values
+
+
+@compiled
+def _gather(
+    volume: np.ndarray, centre: np.ndarray, offsets: np.ndarray, pixels: np.ndarray
 ) -> None:
     depth, height, width = volume.shape
-    inside = np.empty(0)
-    for spot, radius in enumerate(radii):
-        z, y, x = centres[spot]
-        k0, j0, i0 = int(np.floor(z + 0.5)), int(np.floor(y + 0.5)), int(np.floor(x + 0.5))
-        # Like TrackMate, round the radius to whole pixels and centre it on the nearest one.
-        span_z, span_y = int(radius / spacing[0] + 0.5), int(radius / spacing[1] + 0.5)
-        span_x = int(radius + 0.5)
-        if len(inside) < (2 * span_z + 1) * (2 * span_y + 1) * (2 * span_x + 1):
-            inside = np.empty((2 * span_z + 1) * (2 * span_y + 1) * (2 * span_x + 1))
-        count, total = 0, 0.0
-        for k in range(-span_z, span_z + 1):
-            for j in range(-span_y, span_y + 1):
-                row = volume[mirrored(k0 + k, depth), mirrored(j0 + j, height)]
-                reach = _reach(k, j, span_z, span_y, span_x)
-                for i in range(-reach, reach + 1):
-                    inside[count] = row[mirrored(i0 + i, width)]
-                    total += inside[count]
-                    count += 1
-
-        span_z, span_y = int(2 * radius / spacing[0] + 0.5), int(2 * radius / spacing[1] + 0.5)
-        span_x = int(2 * radius + 0.5)
-        wide_count, wide_total = 0, 0.0
-        for k in range(-span_z, span_z + 1):
-            for j in range(-span_y, span_y + 1):
-                row = volume[mirrored(k0 + k, depth), mirrored(j0 + j, height)]
-                reach = _reach(k, j, span_z, span_y, span_x)
-                for i in range(-reach, reach + 1):
-                    wide_total += row[mirrored(i0 + i, width)]
-                    wide_count += 1
-
-        pixels = inside[:count]
-        mean = total / count
-        squares = 0.0
-        for value in pixels:
-            squares += (value - mean) ** 2
-        values[spot, 0], values[spot, 1] = mean, _select(pixels, count // 2)
-        values[spot, 2], values[spot, 3] = pixels.min(), pixels.max()
-        values[spot, 4], values[spot, 5] = total, np.sqrt(squares / (count - 1))
-        values[spot, 6] = (wide_total - total) / (wide_count - count)
+    z, y, x = centre[0], centre[1], centre[2]
+    for i in range(len(offsets)):
+        pixels[i] = volume[
+            mirrored(z + offsets[i, 0], depth),
+            mirrored(y + offsets[i, 1], height),
+            mirrored(x + offsets[i, 2], width),
+        ]
 
 
-@compiled
-def _reach(k: int, j: int, span_z: int, span_y: int, span_x: int) -> int:
-    """Return how far row (k, j) of a digital ellipsoid reaches along x; -1 if it misses it."""
-    left = 1 - (k / (span_z + 0.35)) ** 2 - (j / (span_y + 0.35)) ** 2
-    return int((span_x + 0.35) * np.sqrt(left)) if left >= 0 else -1
+@vectorised
+def _total(values: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(values)):
+        total += values[i]
+    return total
 
 
-@compiled
+@vectorised
 def _select(values: np.ndarray, rank: int) -> float:
-    """Return the value of that rank, by counting for a few values and by partition for many."""
-    if len(values) > 128:
-        return np.partition(values, rank)[rank]
+    """Return the value of that rank. Counting has no branches, which beats sorting a few."""
+    if len(values) > 256:
+        return np.sort(values)[rank]
     best = -np.inf
-    for value in values:
+    for i in range(len(values)):
         smaller = 0
         for other in range(len(values)):
-            smaller += values[other] < value
-        best = max(best, value) if smaller <= rank else best
+            smaller += values[other] < values[i]
+        best = max(best, values[i] if smaller <= rank else best)
     return best

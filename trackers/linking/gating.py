@@ -78,8 +78,8 @@ def nearby_pairs(
         count = _search(*arguments, *pairs)
         if count > MAX_PAIRS:
             raise SpotlinkError(
-                f"Over {MAX_PAIRS:,} pairs of spots lie within {max_distance:g} pixels of each "
-                "other. Lower --max-distance, --gap-distance or --max-missed, or raise --threshold."
+                f"Over {MAX_PAIRS:,} pairs of spots are near enough to be linked. "
+                "Lower --max-distance, --gap-distance or --max-missed, or raise --threshold."
             )
         if count <= len(pairs.sources):
             return Pairs(*(column[:count] for column in pairs))

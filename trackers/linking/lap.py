@@ -70,15 +70,13 @@ class LapLinker(Linker):
         steps = self._link_frames(candidates)
         events = self._link_segments(candidates, steps)
         sources, targets, costs = map(np.concatenate, zip(steps, events, strict=True))
-        # TrackMate reports costs in the movie's own unit, squared.
-        costs = costs * detections.calibration.pixel_width**2
         return detections.linking_rows(sources, targets, cost=costs)
 
     def _link_frames(self, candidates: "_Candidates") -> Pairs:
         assert self.max_distance is not None
         everyone = np.arange(len(candidates.frames))
         pairs = candidates.between(everyone, everyone, self.max_distance, self.link_penalties)
-        pairs = pairs.where(pairs.squared_distances < self.max_distance**2)
+        pairs = pairs.where(pairs.squared_distances < (self.max_distance * candidates.unit) ** 2)
         # Frame pairs share no row or column, so one call solves them all.
         frame = candidates.frames[pairs.sources]
         dearest = np.zeros(frame.max(initial=0) + 1)
@@ -111,11 +109,17 @@ class LapLinker(Linker):
 
 
 class _Candidates:
-    """Finds pairs of spots, with squared distances stretched by the feature penalties."""
+    """Finds pairs of spots, with squared distances stretched by the feature penalties.
+
+    It works in the movie's own unit, as TrackMate does, so that rounding settles ties alike.
+    """
 
     def __init__(self, detections: Result) -> None:
         self.spots = detections.spots
-        self.frames, self.positions = detections.frames(), detections.positions()
+        self.frames = detections.frames()
+        self.unit = detections.calibration.pixel_width
+        voxel_size = detections.calibration.voxel_size(detections.ndim)
+        self.positions = self.spots[detections.axes].to_numpy() * voxel_size
 
     def between(
         self,
@@ -125,6 +129,7 @@ class _Candidates:
         penalties: dict[str, float],
         max_frames: int = 1,
     ) -> Pairs:
+        distance *= self.unit
         near = nearby_pairs(
             self.frames[sources],
             self.positions[sources],
