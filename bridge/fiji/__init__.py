@@ -1,0 +1,1 @@
+"""Fiji: a live session through PyImageJ, the real TrackMate, and the menu command."""
