@@ -1,0 +1,313 @@
+"""How well the image supports each sample under the Gaussian spot model.
+
+With a spot ``a g``, noise of variance ``n²`` and a filter ``H`` that removes smooth background, the
+log likelihood against there being no spot is ``(a <g, H y> - a² <g, H g> / 2) / n²``. Another spot
+``b f`` nearby subtracts ``a b <g, H f> / n²``, so that no light is claimed twice: that is the
+penalty against coalescence.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trackers.detection.filtering import correlate, gaussian_kernel
+from trackers.detection.local_noise import NoiseMap
+from trackers.detection.peaks import as_volume
+from trackers.detection.spot_model import decay
+from trackers.filters.particle import PEAK, SIGMA, Clouds, X, Y, Z
+from trackers.runtime import parallel_map, thread_count, vectorised
+
+_BACKGROUND_SIGMAS = 3.0
+_REACH_SIGMAS = 3.2
+_BATCH = 256
+_SAMPLES_PER_THREAD = 20_000
+# In any one frame a spot may be much dimmer or brighter than its state says, or dark.
+_ODD_SHARE, _ODD_MEAN, _ODD_DEVIATION = 0.08, 0.4, 0.35
+_DARK_SHARE = 0.02
+_LEAST_FLICKER = 0.04
+_SWEEPS = 4
+
+
+class Optics(NamedTuple):
+    """The shape of a typical spot, and of a voxel.
+
+    Attributes
+    ----------
+    sigma : float
+        In x pixels.
+    elongation : float
+        Sigma along z over sigma along x.
+    aspect : ndarray, shape (3,)
+        The voxel's size along x, y and z, in x pixels.
+    """
+
+    sigma: float
+    elongation: float
+    aspect: np.ndarray
+
+    @property
+    def background_sigma(self) -> float:
+        """The scale, in x pixels, above which the image counts as background."""
+        return _BACKGROUND_SIGMAS * self.sigma
+
+    def pixels(self, positions: np.ndarray) -> np.ndarray:
+        """Convert x, y (and z) in x pixels to ([z,] y, x) in pixels, shape (n, ndim)."""
+        return (positions / self.aspect[: positions.shape[1]])[:, ::-1]
+
+
+class Beliefs(NamedTuple):
+    """What weighing found.
+
+    Attributes
+    ----------
+    weights : ndarray of float32, shape (samples,)
+        Posterior weights, which sum to 1 in each cloud.
+    spots : ndarray, shape (tracks, 5)
+        The mean state, but with the peak that the spot shows in this frame.
+    evidence : ndarray, shape (tracks,)
+        Log of how much likelier the image is with the particle than without.
+    """
+
+    weights: np.ndarray
+    spots: np.ndarray
+    evidence: np.ndarray
+
+
+class SpotImage:
+    """A frame without its smooth background, and a map of its noise.
+
+    Parameters
+    ----------
+    frame : ndarray of float32, shape ([z,] y, x)
+    optics : Optics
+    """
+
+    def __init__(self, frame: np.ndarray, optics: Optics) -> None:
+        self.optics, self.noise = optics, NoiseMap(frame)
+        background = frame
+        for axis in (X, Y):
+            kernel = gaussian_kernel(optics.background_sigma / optics.aspect[axis], truncate=3)
+            background = correlate(background, kernel, -1 - axis)
+        self._detail = as_volume(frame - background)
+
+    def project(self, clouds: Clouds) -> np.ndarray:
+        """Return ``<g, H y>`` and ``<g, H g>`` for each sample's ``g``, shape (2, samples)."""
+        starts, optics = clouds.starts, self.optics
+        products = np.empty((2, starts[-1]), np.float32)
+        widths = np.array([1, 1, optics.elongation]) / optics.aspect
+        shared = (optics.aspect, widths, optics.background_sigma, products)
+
+        def project_some(tracks: np.ndarray) -> None:
+            _project(self._detail, clouds.samples, starts, tracks, *shared)
+
+        parts = min(thread_count(), 1 + starts[-1] // _SAMPLES_PER_THREAD)
+        list(parallel_map(project_some, np.array_split(np.arange(len(clouds.counts)), parts)))
+        return products
+
+    def weigh(
+        self,
+        clouds: Clouds,
+        priors: np.ndarray,
+        guesses: np.ndarray,
+        noise: np.ndarray,
+        flicker: np.ndarray,
+        neighbours: tuple[np.ndarray, np.ndarray],
+    ) -> Beliefs:
+        """Weigh each cloud by the image, taking its neighbours' light into account.
+
+        Neighbours are weighed in turn, a few times over, each given the others' latest spots.
+
+        Parameters
+        ----------
+        clouds : Clouds
+        priors : ndarray of float32, shape (samples,)
+        guesses : ndarray, shape (tracks, 5)
+            The spots to begin with. The faintest is weighed first.
+        noise : ndarray, shape (tracks,)
+            Deviation of a pixel.
+        flicker : ndarray, shape (tracks,)
+            Deviation of a measured peak about the state's, as a share of it.
+        neighbours : (ndarray, ndarray) of int
+            Pairs of tracks, by ascending first: the first is penalised for the second's light.
+        """
+        count = len(guesses)
+        beliefs = Beliefs(np.empty_like(priors), guesses.copy(), np.empty(count))
+        firsts = np.searchsorted(neighbours[0], np.arange(count + 1))
+        order = np.argsort(guesses[:, PEAK], kind="stable")
+        starts, products = clouds.starts, self.project(clouds)
+        model = (noise**2, flicker, self.optics.elongation, self.optics.background_sigma)
+        for sweep in range(_SWEEPS):
+            turn = order[np.diff(firsts)[order] > 0] if sweep else order
+            near = (firsts, neighbours[1])
+            _weigh(clouds.samples, starts, priors, products, turn, *near, *model, *beliefs)
+        return beliefs
+
+
+@vectorised
+def _project(
+    detail: np.ndarray,
+    samples: np.ndarray,
+    starts: np.ndarray,
+    tracks: np.ndarray,
+    aspect: np.ndarray,
+    widths: np.ndarray,
+    background_sigma: float,
+    products: np.ndarray,
+) -> None:
+    # The spot is separable, and every inner loop runs across samples, so all of it is SIMD.
+    bells = np.empty((3, max(detail.shape), _BATCH), np.float32)
+    line, energy = np.empty(_BATCH, np.float32), np.empty(_BATCH, np.float32)
+    low, high = np.empty(3, np.int64), np.empty(3, np.int64)
+    blur = np.float32(background_sigma**2)
+    for track in tracks:
+        for first in range(starts[track], starts[track + 1], _BATCH):
+            last = min(first + _BATCH, starts[track + 1])
+            sigmas, batch = samples[SIGMA, first:last], range(last - first)
+            signal, norm = products[0, first:last], products[1, first:last]
+            for i in batch:
+                signal[i], norm[i] = 0, blur / (blur + np.float32(2) * sigmas[i] * sigmas[i])
+            for axis in range(3):
+                centres, scale = samples[axis, first:last], np.float32(1 / aspect[axis])
+                width = np.float32(widths[axis])
+                least, most = np.float32(np.inf), np.float32(-np.inf)
+                for i in batch:
+                    reach = np.float32(_REACH_SIGMAS) * width * sigmas[i]
+                    least = min(least, centres[i] * scale - reach)
+                    most = max(most, centres[i] * scale + reach)
+                    energy[i] = 1e-4
+                low[axis] = max(int(least), 0)
+                high[axis] = min(int(most) + 2, detail.shape[2 - axis])
+                for pixel in range(low[axis], high[axis]):
+                    bell = bells[axis, pixel - low[axis]]
+                    for i in batch:
+                        offset = (np.float32(pixel) - centres[i] * scale) / (width * sigmas[i])
+                        bell[i] = decay(min(np.float32(0.5) * offset * offset, np.float32(18)))
+                        energy[i] += bell[i] * bell[i]
+                for i in batch:
+                    norm[i] *= energy[i]
+            for z in range(low[Z], high[Z]):
+                for y in range(low[Y], high[Y]):
+                    row = detail[z, y, low[X] : max(high[X], 0)]
+                    for i in batch:
+                        line[i] = 0
+                    for x in range(len(row)):
+                        value = row[x]
+                        for i in batch:
+                            line[i] += value * bells[X, x, i]
+                    along_y, along_z = bells[Y, y - low[Y]], bells[Z, z - low[Z]]
+                    for i in batch:
+                        signal[i] += line[i] * along_y[i] * along_z[i]
+
+
+@vectorised
+def _weigh(
+    samples: np.ndarray,
+    starts: np.ndarray,
+    priors: np.ndarray,
+    products: np.ndarray,
+    turn: np.ndarray,
+    firsts: np.ndarray,
+    neighbours: np.ndarray,
+    variances: np.ndarray,
+    flicker: np.ndarray,
+    elongation: float,
+    background_sigma: float,
+    weights: np.ndarray,
+    spots: np.ndarray,
+    evidence: np.ndarray,
+) -> None:
+    for track in turn:
+        own = slice(starts[track], starts[track + 1])
+        state = (samples[X, own], samples[Y, own], samples[Z, own], samples[SIGMA, own])
+        norm, weight, prior = products[1, own], weights[own], priors[own]
+        peaks = np.empty(len(norm), np.float32)
+        for i in range(len(norm)):
+            peaks[i] = products[0, starts[track] + i] / norm[i]
+        for other in neighbours[firsts[track] : firsts[track + 1]]:
+            _subtract_overlap(*state, spots[other], elongation, background_sigma, peaks)
+        shift = _likelihoods(
+            peaks, samples[PEAK, own], norm, variances[track], flicker[track], weight
+        )
+        before = after = 0.0
+        for i in range(len(norm)):
+            weight[i] *= prior[i]
+            before += prior[i]
+            after += weight[i]
+        evidence[track] = shift + np.log(after / before)
+        for i in range(len(norm)):
+            weight[i] = max(weight[i] / after, 1e-20)
+        for row in range(5):
+            values, mean = peaks if row == PEAK else samples[row, own], 0.0
+            for i in range(len(norm)):
+                mean += np.float64(weight[i]) * (values[i] - values[0])
+            spots[track, row] = values[0] + mean
+
+
+@vectorised
+def _subtract_overlap(
+    x: np.ndarray,
+    y: np.ndarray,
+    z: np.ndarray,
+    sigma: np.ndarray,
+    other: np.ndarray,
+    elongation: float,
+    background_sigma: float,
+    peaks: np.ndarray,
+) -> None:
+    """Take from each sample's measured peak what the `other` spot contributes to it."""
+    x0, y0, z0 = np.float32(other[X]), np.float32(other[Y]), np.float32(other[Z])
+    area, blur = np.float32(other[SIGMA] ** 2), np.float32(background_sigma**2)
+    half, light = np.float32(0.5), np.float32(2 * other[PEAK] * area)
+    squash = np.float32(1 / elongation**2)
+    for i in range(len(peaks)):
+        own = sigma[i] * sigma[i]
+        sharp, soft = own + area, own + area + blur
+        across = half * ((x[i] - x0) * (x[i] - x0) + (y[i] - y0) * (y[i] - y0))
+        along = half * squash * (z[i] - z0) * (z[i] - z0) / sharp
+        overlap = decay(across / sharp + along) / sharp - decay(across / soft + along) / soft
+        peaks[i] -= light * overlap * (blur + own + own) / blur
+
+
+@vectorised
+def _likelihoods(
+    peaks: np.ndarray,
+    states: np.ndarray,
+    norm: np.ndarray,
+    variance: float,
+    flicker: float,
+    likelihoods: np.ndarray,
+) -> float:
+    """Integrate over the peak shown in this frame, and turn measured `peaks` into expected ones.
+
+    Returns the log of the factor by which the `likelihoods` were divided to keep them in range.
+    """
+    half, noise, scatter = np.float32(0.5), np.float32(variance), np.float32(flicker)
+    usual, odd = np.empty(len(peaks), np.float32), np.empty(len(peaks), np.float32)
+    shift = np.float32(0)
+    for i in range(len(peaks)):
+        peak, error = max(peaks[i], np.float32(0)), noise / norm[i]
+        usual_width, odd_width = _peak_variances(states[i], error, scatter)
+        best, off = half * peak * peak / error, peak - np.float32(_ODD_MEAN) * states[i]
+        usual[i] = best - half * (peak - states[i]) * (peak - states[i]) / usual_width
+        odd[i] = best - half * off * off / odd_width
+    for i in range(len(peaks)):
+        shift = max(shift, usual[i], odd[i])
+    dark = np.float32(_DARK_SHARE) * decay(shift)
+    for i in range(len(peaks)):
+        peak, error = max(peaks[i], np.float32(0)), noise / norm[i]
+        usual_width, odd_width = _peak_variances(states[i], error, scatter)
+        as_usual = np.float32(1 - _ODD_SHARE - _DARK_SHARE) * np.sqrt(error / usual_width)
+        as_usual *= decay(shift - usual[i])
+        as_odd = np.float32(_ODD_SHARE) * np.sqrt(error / odd_width) * decay(shift - odd[i])
+        likelihoods[i] = as_usual + as_odd + dark
+        usual_peak = peak + (states[i] - peak) * error / usual_width
+        odd_peak = peak + (np.float32(_ODD_MEAN) * states[i] - peak) * error / odd_width
+        peaks[i] = (as_usual * usual_peak + as_odd * odd_peak) / (as_usual + as_odd + dark)
+    return shift
+
+
+@vectorised
+def _peak_variances(state: float, error: float, flicker: float) -> tuple[float, float]:
+    """Return the variance of a measured peak, in a usual frame and in an odd one."""
+    least, odd = np.float32(_LEAST_FLICKER) * state, np.float32(_ODD_DEVIATION) * state
+    return max(flicker * state * flicker * state, error + least * least), error + odd * odd

@@ -1,0 +1,133 @@
+"""What the two particle-filter linkers share: their settings, and turning points into a result."""
+
+from abc import abstractmethod
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from trackers.errors import SpotlinkError
+from trackers.filters.likelihood import Optics
+from trackers.linking.dynamics import FilteringLinker
+from trackers.linking.imaging import estimate_clutter, estimate_sigmas, typical_noise
+from trackers.linking.online import NO_SPOT, follow
+from trackers.linking.particle_filters import ParticleFilters, ParticleModel
+from trackers.movie import Movie
+from trackers.result import Result, link_table
+from trackers.settings import Length
+
+MAX_SAMPLES = 20_000_000
+
+
+class ParticleLinker(FilteringLinker):
+    """Follows particles through the image itself, with a cloud of weighted samples for each.
+
+    Tracked spots are moved to the filter's estimate. Where the filter sees a particle that the
+    detector missed, it adds a spot whose ``detected`` is False. A frame in which neither sees it
+    is a missed frame, and its spot is ``interpolated``.
+    """
+
+    needs_movie = True
+
+    samples: int = Field(1000, ge=50, le=1_000_000, description="Samples per particle.")
+    max_undetected: int = Field(
+        20, ge=0, description="Most frames in a row to follow a particle by the image alone."
+    )
+    spot_sigma: Length | None = Field(None, description="Sigma of a typical spot along x and y.")
+    spot_sigma_z: Length | None = Field(None, description="Sigma of a typical spot along z.")
+    noise_level: float | None = Field(
+        None, gt=0, description="Deviation of the background around a typical spot."
+    )
+    seed: int = Field(0, ge=0, description="Seed of the random numbers.")
+
+    def estimate(self, detections: Result, movie: Movie | None) -> Self:
+        """Also take the spots' shape, and the noise around them, from a few frames."""
+        assert movie is not None
+        settled = super().estimate(detections, movie)
+        if len(detections.spots) == 0:
+            return settled
+        sigmas = [float(f"{sigma:.3g}") for sigma in estimate_sigmas(detections, movie)]
+        settled = settled.filled(**dict(zip(("spot_sigma", "spot_sigma_z"), sigmas, strict=False)))
+        optics = settled._optics(movie)
+        noise = typical_noise(detections, movie) * estimate_clutter(detections, movie, optics)
+        return settled.filled(noise_level=float(f"{noise:.3g}"))
+
+    @abstractmethod
+    def _filters(self, detections: Result, movie: Movie, model: ParticleModel) -> ParticleFilters:
+        """Return the filters, with no track yet."""
+
+    def _optics(self, movie: Movie) -> Optics:
+        assert self.spot_sigma is not None
+        if not 0.1 <= self.spot_sigma <= max(movie.frame_shape):
+            raise SpotlinkError(
+                f"A spot sigma of {self.spot_sigma:g} pixels does not suit this movie. "
+                "Leave out --spot-sigma to have it estimated."
+            )
+        elongation = (self.spot_sigma_z or self.spot_sigma) / self.spot_sigma
+        return Optics(self.spot_sigma, elongation, movie.calibration.aspect(3))
+
+    def _link(self, detections: Result, movie: Movie | None) -> Result:
+        if len(detections.spots) == 0:
+            return detections
+        assert movie and self.noise_level and self.intensity_step and self.intensity_noise
+        assert self.sigma_step
+        most = int(np.bincount(detections.frames()).max())
+        if most * self.samples > MAX_SAMPLES:
+            raise SpotlinkError(
+                f"{most:,} spots in a frame with {self.samples:,} samples each is past the limit "
+                f"of {MAX_SAMPLES:,} samples. Lower --samples, or use the kalman linker."
+            )
+        model = ParticleModel(
+            optics=self._optics(movie),
+            steps=self.steps(movie.ndim),
+            intensity_step=self.intensity_step,
+            sigma_step=self.sigma_step,
+            flicker=self.intensity_noise,
+            clutter=self.noise_level / typical_noise(detections, movie),
+            samples=self.samples,
+            max_undetected=self.max_undetected,
+            seed=self.seed,
+        )
+        filters = self._filters(detections, movie, model)
+        points, states = follow(detections, filters, self, len(movie))
+        return self._result(detections, points, states, model.steps)
+
+    def _result(
+        self, detections: Result, points: pd.DataFrame, states: np.ndarray, steps: np.ndarray
+    ) -> Result:
+        """Move the detections to the filters' `states`, and add the points between them."""
+        ndim, axes = detections.ndim, detections.axes
+        last_seen = points["frame"].where(points["seen"]).groupby(points["track"]).transform("max")
+        kept = points["seen"] | (self.fill_gaps & (points["frame"] < last_seen))
+        points, states = points[kept], states[kept]
+        rows, seen = points["row"].to_numpy(), points["seen"].to_numpy()
+        positions, variances = states[:, :ndim], states[:, ndim : 2 * ndim]
+        _smooth_gaps(positions, variances, steps, seen)
+        estimates = pd.DataFrame(positions / detections.calibration.aspect(ndim), columns=axes)
+        estimates[["peak_intensity", "sigma"]] = np.where(seen[:, None], states[:, -2:], np.nan)
+
+        is_new = rows == NO_SPOT
+        spots = detections.spots.assign(detected=True, interpolated=False)
+        for column in estimates:
+            if column in axes or column not in spots:
+                spots.loc[rows[~is_new], column] = estimates.loc[~is_new, column].to_numpy()
+        spot_ids = spots["spot_id"].to_numpy()[rows]
+        spot_ids[is_new] = spots["spot_id"].max() + 1 + np.arange(is_new.sum())
+        last_detection = points["row"].mask(is_new).ffill().to_numpy(np.int64)
+        new = spots.filter(["radius", "region"]).iloc[last_detection].reset_index(drop=True)
+        new = new.join(estimates).assign(
+            frame=points["frame"].to_numpy(), spot_id=spot_ids, detected=False, interpolated=~seen
+        )
+        continues = np.diff(points["track"]) == 0
+        links = link_table(spot_ids[:-1][continues], spot_ids[1:][continues])
+        return detections.with_links(links, pd.concat([spots, new[is_new]]))
+
+
+def _smooth_gaps(
+    positions: np.ndarray, variances: np.ndarray, steps: np.ndarray, seen: np.ndarray
+) -> None:
+    """Draw each unseen point towards the next, in place, as a Rauch-Tung-Striebel smoother does."""
+    for point in np.flatnonzero(~seen)[::-1]:
+        pull = variances[point] / (variances[point] + steps**2)
+        positions[point] += pull * (positions[point + 1] - positions[point])
