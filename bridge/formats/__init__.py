@@ -1,0 +1,151 @@
+"""Track files, in and out. An input is recognised by its content, an output by its suffix."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import replace
+from os import PathLike as OsPathLike
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bridge.files import PathLike, atomic_output, check_output, existing_input
+from bridge.formats.names import OUTPUT_FORMATS
+from bridge.formats.scale import has_pixel_size, recalibrated, require_pixel_size
+from trackers.errors import SpotlinkError
+from trackers.result import Result
+
+__all__ = [
+    "has_pixel_size",
+    "output_format",
+    "read",
+    "recalibrated",
+    "require_pixel_size",
+    "write",
+    "write_all",
+]
+
+_SUFFIXES = {".xml": "trackmate", ".csv": "csv", ".zip": "rois", ".npy": "napari"}
+
+
+def read(
+    source: Any,
+    *,
+    pixel_size: float | str | None = None,
+    frame_interval: float | str | None = None,
+    hidden: bool = False,
+) -> Result:
+    """Read spots and tracks.
+
+    Parameters
+    ----------
+    source : path, DataFrame, array or Result
+    pixel_size, frame_interval : float or str, optional
+        As on the command line. They replace the source's own; see `recalibrated`.
+    hidden : bool
+        Whether to include what a TrackMate file hides, marked ``visible`` and ``track_visible``.
+    """
+    if isinstance(source, Result):
+        result = source
+    elif isinstance(source, str | OsPathLike):
+        path = existing_input(source)
+        try:
+            result = _read_file(path)
+        except SpotlinkError as error:
+            raise SpotlinkError(f"Cannot read {path}. {error}") from None
+    elif isinstance(source, pd.DataFrame):
+        result = _function("spot_tables:from_dataframe")(source)
+    else:
+        result = _function("spot_tables:from_array")(np.asarray(source))
+    if hidden:
+        result = _function("trackmate.hidden:revealed")(result)
+    if pixel_size is None and frame_interval is None:
+        return result
+    from bridge.movies import MovieOptions
+
+    given = MovieOptions.from_options({"pixel_size": pixel_size, "frame_interval": frame_interval})
+    calibration = given.calibrate(result.calibration)
+    return recalibrated(result, calibration, sets_pixel_size=pixel_size is not None)
+
+
+def output_format(path: PathLike, format_name: str | None = None) -> str:
+    """Return the name of the format to write: `format_name` if it suits `path`, or the suffix's.
+
+    A named format leaves alone an output whose suffix is another format's, so that one run can
+    write both the challenge's XML and a CSV.
+    """
+    suffix = Path(path).suffix.lower()
+    if format_name is None:
+        if suffix not in _SUFFIXES:
+            raise SpotlinkError(
+                f"Cannot tell which format {path} should have. End its name with .xml (TrackMate), "
+                ".csv, .zip (ImageJ ROIs) or .npy (napari), or give --format."
+            )
+        return _SUFFIXES[suffix]
+    name = format_name.lower()
+    name = {"isbi": "challenge", "simple": "tracks", "roi": "rois"}.get(name, name)
+    if name not in OUTPUT_FORMATS:
+        raise SpotlinkError(
+            f"There is no format {format_name!r}. Choose from {', '.join(OUTPUT_FORMATS)}."
+        )
+    return name if suffix in OUTPUT_FORMATS[name].suffixes else _SUFFIXES.get(suffix, name)
+
+
+def write(result: Result, path: PathLike, format_name: str | None = None) -> list[Path]:
+    """Write one file; see `write_all`."""
+    return write_all(result, [path], format_name)
+
+
+def write_all(
+    result: Result, paths: Iterable[PathLike], format_name: str | None = None
+) -> list[Path]:
+    """Write a result to several files, all or none.
+
+    Returns
+    -------
+    list of Path
+        What was written, with any copy of the movie that TrackMate needs.
+    """
+    movie = result.origin and result.origin.path
+    formats = {check_output(path, [movie]): output_format(path, format_name) for path in paths}
+    if format_name and output_format("", format_name) not in formats.values():
+        suffix = OUTPUT_FORMATS[output_format("", format_name)].suffixes[0]
+        raise SpotlinkError(f"--format {format_name} needs an output whose name ends in {suffix}.")
+    written = list(formats)
+    with ExitStack() as outputs:
+        shown = result
+        for path, name in formats.items():
+            if name == "trackmate":
+                from bridge.formats.trackmate import movie_copy, writer
+
+                if movie_copy.is_needed(shown):
+                    copy = movie_copy.free_path(path, [movie, *written])
+                    origin = movie_copy.write(shown, outputs.enter_context(atomic_output(copy)))
+                    shown = replace(shown, origin=replace(origin, path=copy))
+                    written.append(copy)
+                writer.write_trackmate(shown, outputs.enter_context(atomic_output(path)))
+            else:
+                resolve_name(OUTPUT_FORMATS[name].writer)(
+                    result, outputs.enter_context(atomic_output(path))
+                )
+    return written
+
+
+def _function(name: str) -> Any:
+    """Import a format's code only when it is used."""
+    return resolve_name(f"bridge.formats.{name}")
+
+
+def _read_file(path: Path) -> Result:
+    if path.is_dir():
+        raise SpotlinkError("It is a folder. Give a file of spots or tracks.")
+    with path.open("rb") as file:
+        start = file.read(1024)
+    text = start.decode("utf-8-sig", "ignore").lstrip()
+    if text.startswith("<"):
+        if _function("xml:root_tag")(path) == "TrackMate":
+            return _function("trackmate.reader:read_trackmate")(path)
+        return _function("particles:read_particles")(path)
+    return _function("spot_tables:read_spot_table")(path)

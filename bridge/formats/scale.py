@@ -1,0 +1,71 @@
+"""Positions in physical units, and files that give those without a pixel size.
+
+Such a file is read as if a pixel were one of its units wide, so every physical value is right,
+and its result is marked. What needs true pixels asks `has_pixel_size` first.
+"""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from trackers.calibration import Calibration
+from trackers.errors import SpotlinkError
+from trackers.result import Result
+
+_UNKNOWN = "pixel_size_unknown"
+
+
+def is_pixel_unit(unit: str) -> bool:
+    """Return whether a unit of length stands for no calibration."""
+    return unit.strip().lower() in ("", "px", "pixel", "pixels")
+
+
+def has_pixel_size(result: Result) -> bool:
+    """Return whether a result's x, y and z are true pixels. If not, they are in its length unit."""
+    return not result.carried.get(_UNKNOWN)
+
+
+def without_pixel_size(result: Result) -> Result:
+    """Mark a result whose positions were read as they stand, in its own unit of length."""
+    if is_pixel_unit(result.calibration.length_unit):
+        return result
+    return replace(result, carried=result.carried | {_UNKNOWN: True})
+
+
+def require_pixel_size(result: Result, purpose: str) -> None:
+    """Refuse a result whose pixel size is unknown. `purpose` reads like "ImageJ ROIs"."""
+    if not has_pixel_size(result):
+        raise SpotlinkError(
+            f"Pixels are needed for {purpose}, but the positions are in "
+            f"{result.calibration.length_unit} and their file has no pixel size. "
+            "Give --pixel-size."
+        )
+
+
+def recalibrated(result: Result, calibration: Calibration, *, sets_pixel_size: bool) -> Result:
+    """Give a result another calibration.
+
+    Spots keep their pixels, but if the pixel size was unknown and `sets_pixel_size`, they keep
+    their physical positions.
+    """
+    old, spots, carried = result.calibration, result.spots, result.carried
+    if sets_pixel_size and not has_pixel_size(result):
+        if old.micrometres_per_unit is None or calibration.micrometres_per_unit is None:
+            raise SpotlinkError(
+                f"Positions in {old.length_unit!r} cannot be converted to pixels of a size in "
+                f"{calibration.length_unit!r}. Correct the file's unit, or the pixel size."
+            )
+        units = old.micrometres_per_unit / calibration.micrometres_per_unit
+        spots = in_pixels(spots, calibration, units)
+        carried = {key: value for key, value in carried.items() if key != _UNKNOWN}
+    origin = result.origin
+    if origin and (calibration.voxel_size(3) != old.voxel_size(3)).any():
+        origin = replace(origin, opens_as_tracked=False)
+    return replace(result, spots=spots, calibration=calibration, carried=carried, origin=origin)
+
+
+def in_pixels(spots: pd.DataFrame, calibration: Calibration, units: float = 1.0) -> pd.DataFrame:
+    """Convert x, y, z and radius from multiples of `units` of the calibration's length unit."""
+    sizes = dict(zip("xyz", calibration.voxel_size(3), strict=True))
+    sizes["radius"] = calibration.pixel_width
+    return spots.assign(**{k: spots[k] / (size / units) for k, size in sizes.items() if k in spots})

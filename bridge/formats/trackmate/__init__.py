@@ -1,0 +1,1 @@
+"""TrackMate's full XML file: spots, edges, tracks, features and settings."""
