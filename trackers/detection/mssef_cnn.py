@@ -1,0 +1,169 @@
+"""The detector of Dmitrieva et al.: candidates from a multi-scale filter, pruned by a CNN."""
+
+from itertools import chain
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BeforeValidator, Field
+
+from trackers.detection import mssef
+from trackers.detection.background import Layers, RunningBackground
+from trackers.detection.base import Detector, spot_table
+from trackers.detection.cnn import Classifier, cut_patches
+from trackers.detection.distinct import blob_response
+from trackers.detection.estimation import (
+    FALLBACK_SIGMA,
+    estimate_spot_sigma,
+    estimate_threshold,
+    pixel_noise,
+    robust_deviation,
+)
+from trackers.movie import Movie
+from trackers.runtime import parallel_map, with_progress
+from trackers.settings import Length
+
+_SAMPLED_PIXELS = 500_000
+# In noise deviations. It is low because the CNN, not the threshold, is there to reject noise.
+_CANDIDATE_THRESHOLD = 2.5
+_LEAST_SIGMA = 0.6
+# Two spots closer than this many sigmas show as one.
+_RESOLUTION = 1.8
+_SAME_CANDIDATE = 0.7
+# A microscope's spots are longer along z than across, and reach into the next slices.
+_AXIAL_STRETCH, _LEAST_AXIAL_RADIUS = 1.5, 1.6
+
+
+def _parse_scales(value: Any) -> Any:
+    return value.split(",") if isinstance(value, str) else np.atleast_1d(value).tolist()
+
+
+Scales = Annotated[
+    tuple[Annotated[float, Field(ge=0.2, le=5)], ...], BeforeValidator(_parse_scales)
+]
+
+
+class Candidates(NamedTuple):
+    """One frame's candidates: positions ([z,] y, x), (n, ndim); qualities, (n,); and its layers."""
+
+    positions: np.ndarray
+    quality: np.ndarray
+    layers: Layers
+
+
+class MssefCnnDetector(Detector):
+    """Subtracts a running background, proposes candidates with MSSEF, and asks a CNN about each.
+
+    The quality is the filter's response, about half of a spot's height. The CNN's is ``score``.
+    """
+
+    name: ClassVar[str] = "mssef-cnn"
+
+    radius_z: Length | None = Field(None, description="Spot radius along z, in 3D.")
+    background_frames: int = Field(
+        25, ge=1, le=10**7, description="Frames in the running background's window."
+    )
+    scales: Scales = Field(
+        (1.1, 0.95, 0.8),
+        min_length=1,
+        max_length=10,
+        description="MSSEF's scales as multiples of the spot's size, such as 1.1,0.95,0.8.",
+    )
+    mask_factor: float = Field(
+        1.0, ge=0, le=100, description="MSSEF's masks keep what exceeds the mean by this many s.d."
+    )
+    cnn: bool = Field(True, description="Prune the candidates with the CNN.")
+    min_score: float = Field(0.5, ge=0, le=1, description="Least CNN score of a spot.")
+    model: Path | None = Field(None, description="A CNN (.onnx) from spotlink train.")
+
+    def estimate(self, movie: Movie) -> Self:
+        """Take the radius from the blobs in the foreground, and the threshold from its noise."""
+        count = int(np.clip(_SAMPLED_PIXELS // np.prod(movie.frame_shape), 2, 8))
+        indices = movie.sample_indices(count)
+        settled = self
+        if self.radius is None:
+            sigma = self._estimate_sigma(movie, indices)
+            settled = self.filled(radius=round(sigma * movie.ndim**0.5, 2))
+        if movie.ndim == 3 and settled.radius:
+            depth = max(_AXIAL_STRETCH * settled.radius, _LEAST_AXIAL_RADIUS * movie.spacing[0])
+            settled = settled.filled(radius_z=round(float(depth), 2))
+        if self.threshold is None:
+            threshold = settled._estimate_threshold(movie, indices)
+            settled = settled.filled(threshold=float(f"{threshold:.4g}"))
+        return settled
+
+    def spot_sigmas(self, movie: Movie) -> np.ndarray:
+        """Return a spot's sigma in pixels along ([z,] y, x). Needs settings from `estimate`."""
+        assert self.radius is not None
+        radii = np.array([self.radius_z or self.radius, self.radius, self.radius])[-movie.ndim :]
+        sigmas = radii / np.sqrt(movie.ndim) / movie.spacing
+        return np.maximum(np.minimum(sigmas, movie.frame_shape), _LEAST_SIGMA)
+
+    def running_background(self, movie: Movie, sigma: float | None = None) -> RunningBackground:
+        """Return the movie's background, for spots of `sigma` x pixels or else of `radius`."""
+        sigma = sigma or self.spot_sigmas(movie)[-1]
+        return RunningBackground(movie, self.background_frames, sigma)
+
+    def candidates(self, background: RunningBackground, index: int) -> Candidates:
+        """Return what MSSEF proposes in one frame. Needs settings from `estimate`."""
+        assert self.threshold is not None
+        layers, sigmas = background.layers(index), self._scale_sigmas(background.movie)
+        found = [
+            mssef.candidates(image, sigmas, self.mask_factor, self.threshold)
+            for image in (layers.foreground, layers.change)
+        ]
+        positions, quality = map(np.concatenate, zip(*found, strict=True))
+        distinct = mssef.strongest_apart(positions / sigmas[0], quality, _SAME_CANDIDATE)
+        return Candidates(positions[distinct], quality[distinct], layers)
+
+    def _detect(self, movie: Movie) -> pd.DataFrame:
+        classify = Classifier(self.model) if self.cnn else None
+        background, sigmas = self.running_background(movie), self.spot_sigmas(movie)
+
+        def spots_in(index: int) -> np.ndarray:
+            positions, quality, layers = self.candidates(background, index)
+            spots = np.column_stack([positions, quality])
+            if classify:
+                scores, shifts = classify(cut_patches(layers, positions, sigmas))
+                spots[:, movie.ndim - 2 : movie.ndim] += shifts * sigmas[-2:]
+                spots = np.column_stack([spots, scores])[scores >= self.min_score]
+            scaled = spots[:, : movie.ndim] / sigmas
+            return spots[mssef.strongest_apart(scaled, spots[:, -1], _RESOLUTION)]
+
+        blocks = parallel_map(lambda block: list(map(spots_in, block)), background.blocks)
+        frames = with_progress(chain.from_iterable(blocks), "Detecting", len(movie))
+        return spot_table(movie, frames, ("quality", "score") if classify else ("quality",))
+
+    def _scale_sigmas(self, movie: Movie) -> list[np.ndarray]:
+        sigmas = self.spot_sigmas(movie)
+        return [np.maximum(scale * sigmas, _LEAST_SIGMA) for scale in sorted(self.scales)[::-1]]
+
+    def _estimate_sigma(self, movie: Movie, indices: list[int]) -> float:
+        sigma = 2.0
+        for _ in range(3):
+            background = self.running_background(movie, sigma)
+            layers = list(parallel_map(background.layers, indices))
+            assumed, sigma = sigma, estimate_spot_sigma([layer.foreground for layer in layers])
+            # Spots much larger than assumed were partly taken for background.
+            if sigma < 1.1 * assumed:
+                break
+        moving = estimate_spot_sigma([layer.change for layer in layers])
+        return moving if moving != FALLBACK_SIGMA and 0.5 * sigma < moving < sigma else sigma
+
+    def _estimate_threshold(self, movie: Movie, indices: list[int]) -> float:
+        background, sigmas = self.running_background(movie), self._scale_sigmas(movie)[0]
+        layers = list(parallel_map(background.layers, indices))
+        responses = [blob_response(layer.foreground, sigmas) for layer in layers]
+        impulse = np.pad(np.ones([1] * movie.ndim), [(round(5 * sigma),) for sigma in sigmas])
+        gain = np.linalg.norm(blob_response(impulse, sigmas))
+        white = float(gain * np.median([pixel_noise(layer.frame) for layer in layers]))
+        # Without noise, only rounding and the filter's own ripples are left to stay above.
+        ripples = 3e-3 * max(float(response.max()) for response in responses)
+        floor = ripples + 1e-5 * max(float(np.abs(layer.frame).max()) for layer in layers) + 1e-12
+        if not self.cnn:
+            return max(estimate_threshold(responses, white, sigmas[-1]), floor)
+        spread = float(np.median([robust_deviation(response) for response in responses]))
+        # A crowd of spots widens the spread, and smoothing hides noise from `pixel_noise`.
+        noise = max(min(1.5 * white, spread), 0.7 * spread, 0.7 * white)
+        return max(_CANDIDATE_THRESHOLD * noise, floor)

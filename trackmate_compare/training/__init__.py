@@ -1,0 +1,1 @@
+"""Training the models of ``mssef-cnn`` and ``bn``: from users' marks, and from simulations."""

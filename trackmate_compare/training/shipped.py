@@ -1,0 +1,137 @@
+"""Makes the models that ship in the package: ``python -m trackmate_compare.training.shipped``."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+
+from bridge.models import write_model
+from trackers import models
+from trackers.detection.filtering import median_3x3
+from trackers.detection.mssef_cnn import MssefCnnDetector
+from trackers.linking.bn_network import Network
+from trackers.movie import Movie
+from trackers.runtime import running
+from trackmate_compare.simulation import Scene, simulate
+from trackmate_compare.training.examples import Examples, labelled
+
+SEED = 2019
+SCENES = 2000
+STEPS = 60_000
+
+_FRAMES_PER_SCENE = 3
+_MOST_PER_SCENE = 350
+# In spot sigmas. The network learns to move a candidate this far onto its spot.
+_REACH = 1.5
+
+
+def random_scene(random: np.random.Generator) -> Scene:
+    """Draw a small scene from wide ranges of spots, motion, clutter and cameras."""
+
+    def between(low: float, high: float, chance: float = 1.0) -> float:
+        """Draw evenly on a log scale, or else give 0."""
+        return float(low * (high / low) ** random.random()) * (random.random() < chance)
+
+    sigma = between(0.9, 2.8)
+    size = round(70 * max(sigma, 1.2))
+    is_cluttered = random.random() < 0.65
+    is_volume = random.random() < 0.06
+    return Scene(
+        seed=int(random.integers(2**31)),
+        width=size,
+        height=size,
+        slices=8 if is_volume else 1,
+        slice_nm=between(150, 600),
+        z_sigma=between(0.7, 1.8),
+        frames=int(random.choice([1, 4, 12, 30, 45], p=[0.1, 0.05, 0.1, 0.45, 0.3])),
+        particles=between(5, 35 if is_cluttered else 80),
+        lifetime=between(10, 80),
+        motion=("brownian", "switching", "switching", "directed")[random.integers(4)],
+        step=between(0.2, 2.2),
+        step_spread=between(0.2, 0.7, 0.5),
+        speed=between(1.2, 5),
+        turning=between(2, 20, 0.5),
+        still=between(0.1, 1, 0.35),
+        snr=between(2, 7) if random.random() < 0.75 else between(7, 60),
+        sigma=sigma,
+        sigma_spread=between(0.05, 0.25, 0.7),
+        elongation=1 + between(0.1, 0.7, 0.25),
+        psf="wide-field" if random.random() < 0.15 else "gaussian",
+        brightness_spread=between(0.15, 0.7, 0.8),
+        flicker=between(0.05, 0.25, 0.5),
+        bleaching=between(0.05, 0.5, 0.5),
+        blinking=between(0.01, 0.1, 0.3),
+        background=between(2, 300),
+        cell=between(0.5, 8, 0.4),
+        haze=between(0.2, 3, 0.6),
+        haze_size=sigma * between(2.5, 12),
+        membranes=round(between(2, 8, 0.85 * is_cluttered)),
+        membrane_brightness=between(0.5, 5),
+        membrane_sigma=sigma * between(0.8, 2.2),
+        golgi=round(between(3, 16, 0.85 * is_cluttered)),
+        golgi_brightness=between(1, 5),
+        golgi_sigma=sigma * between(1.55, 3),
+        clutter_speed=between(0.03, 0.4, 0.9),
+        gain=between(0.7, 4),
+        read_noise=between(1, 6, 0.6),
+        smoothing=min(between(0.4, 0.9, 0.25), 0.5 * sigma),
+    )
+
+
+def with_faults(frames: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Sometimes add what real files have: hot pixels, clipping at either end, a median filter."""
+    frames = frames.astype(np.float32)
+    if random.random() < 0.1:
+        frames += (random.random(frames.shape[1:]) < 1e-3) * frames.std() * random.uniform(3, 15)
+    if random.random() < 0.1:
+        frames = np.maximum(frames, np.quantile(frames[0], random.uniform(0.2, 0.8)))
+    if random.random() < 0.07:
+        frames = np.minimum(frames, np.quantile(frames[0], random.uniform(0.99, 0.999)))
+    if random.random() < 0.04:
+        frames = median_3x3(frames)
+    return frames
+
+
+def scene_examples(number: int) -> Examples:
+    """Simulate one of the training scenes, and label the candidates in a few of its frames."""
+    random = np.random.default_rng([SEED, number])
+    scene = random_scene(random)
+    rendered, truth = simulate(scene)
+    movie = Movie.from_array(with_faults(np.stack(list(rendered)), random), scene.calibration)
+    # In use the radius is an estimate, so here too it is a little off.
+    sigma = np.hypot(scene.sigma, scene.smoothing) * random.lognormal(0, 0.1)
+    detector = MssefCnnDetector(
+        radius=sigma * movie.ndim**0.5,
+        background_frames=int(random.choice([1, 12, 25, 45], p=[0.03, 0.1, 0.77, 0.1])),
+    ).estimate(movie)
+    background, sigmas = detector.running_background(movie), detector.spot_sigmas(movie)
+    visible = truth.spots[truth.spots["amplitude"] > 0]
+    examples = Examples.joined(
+        labelled(
+            detector.candidates(background, frame),
+            visible.loc[visible["frame"] == frame, truth.axes[::-1]].to_numpy(),
+            sigmas,
+            _REACH,
+        )
+        for frame in random.permutation(len(movie))[:_FRAMES_PER_SCENE].tolist()
+    )
+    return examples.where(random.permutation(len(examples.is_spot))[:_MOST_PER_SCENE])
+
+
+def main() -> None:
+    """Write the posterior table and the CNN into the package."""
+    from trackmate_compare.training.network import fit
+
+    folder = Path(models.__file__).parent
+    table = io.BytesIO()
+    np.save(table, Network.load().posterior())
+    write_model(table.getvalue(), folder / models.POSTERIOR)
+    # Sums in torch depend on the number of threads.
+    with running(threads=1):
+        examples = Examples.joined(map(scene_examples, range(SCENES)))
+        trained = fit(examples, start=None, steps=STEPS, learning_rate=3e-3, seed=SEED)
+    write_model(trained, folder / models.CLASSIFIER)
+
+
+if __name__ == "__main__":
+    main()
