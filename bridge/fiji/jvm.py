@@ -67,7 +67,10 @@ def start(folder: PathLike | None = None, *, headless: bool = True) -> None:
 def running_folder() -> Path | None:
     """Return the folder of the Fiji that Java runs on, where it is known."""
     plugins = java_class("java.lang.System").getProperty("plugins.dir")
-    return Path(str(plugins)).resolve().parent if plugins else None
+    if not plugins:
+        return None
+    folder = Path(str(plugins)).resolve()  # Fiji's own launcher leaves "plugins" off
+    return folder.parent if folder.name == "plugins" else folder
 
 
 def java_class(name: str) -> Any:

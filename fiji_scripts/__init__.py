@@ -1,0 +1,1 @@
+"""Scripts that run inside Fiji or ImageJ. ``spotlink fiji install`` copies them there."""
