@@ -11,6 +11,7 @@ from bridge.files import existing_input
 from bridge.movies.folder import read_folder, read_image
 from bridge.movies.stack import UNKNOWN_AXIS, MovieOptions, Stack
 from bridge.movies.tiff import SIGNATURES, read_tiff
+from bridge.movies.vendor import vendor_format
 from trackers.errors import SpotlinkError
 from trackers.movie import Movie
 
@@ -24,7 +25,7 @@ def open_movie(source: Any, options: MovieOptions | None = None) -> Movie:
 
     Parameters
     ----------
-    source : path, array, Stack or Movie
+    source : path, array, ImagePlus, Stack or Movie
         A file, recognised by its content; a folder of frames; or an array of shape (y, x),
         (t, y, x), (t, z, y, x) or (t, z, c, y, x).
     options : MovieOptions, optional
@@ -34,6 +35,10 @@ def open_movie(source: Any, options: MovieOptions | None = None) -> Movie:
         return _adjusted(source, options)
     if isinstance(source, str | PathLike):
         source = _read_path(existing_input(source), options.series)
+    elif hasattr(source, "getStackIndex"):
+        from bridge.fiji.images import stack_of
+
+        source = stack_of(source)
     return (source if isinstance(source, Stack) else _from_array(source)).movie(options)
 
 
@@ -48,6 +53,9 @@ def _adjusted(movie: Movie, options: MovieOptions) -> Movie:
 
 
 def _read_path(path: Path, series: int | None) -> Stack:
+    if vendor := vendor_format(path):
+        without_extra = not vendor.is_installed and path.is_file()
+        return (without_extra and _read_with_fiji(path, series)) or vendor.read(path, series)
     if path.is_dir():
         return read_folder(path)
     with path.open("rb") as file:
@@ -61,10 +69,18 @@ def _read_path(path: Path, series: int | None) -> Stack:
             return _from_array(np.load(path, mmap_mode="r", allow_pickle=False), path)
         except (ValueError, EOFError) as error:
             raise SpotlinkError(f"{path} is truncated or not an array of numbers.") from error
+    if stack := _read_with_fiji(path, series):
+        return stack
     raise SpotlinkError(
-        f"{path} is not a movie that spotlink reads. Give a TIFF, a .npy file or a folder of "
-        "frames; Fiji can save other formats as TIFF."
+        f"{path} is not a movie that spotlink reads. Give a TIFF, ND2, CZI, LIF, OME-Zarr or .npy "
+        "movie, or a folder of frames. For other formats, save a TIFF from Fiji, or give --fiji."
     )
+
+
+def _read_with_fiji(path: Path, series: int | None) -> Stack | None:
+    from bridge.fiji.images import read_with_fiji
+
+    return read_with_fiji(path, series)
 
 
 def _from_array(array: Any, path: Path | None = None) -> Stack:
