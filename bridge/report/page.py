@@ -1,7 +1,5 @@
 """Self-contained HTML pages, which share one layout and one style sheet."""
 
-import math
-from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +7,7 @@ import jinja2
 
 from bridge.files import PathLike, atomic_output
 from bridge.report.figures import data_uri, figure_bytes
+from bridge.report.summaries import shown
 
 TEMPLATES = Path(__file__).with_name("templates")
 
@@ -32,21 +31,9 @@ def write_page(template: Path, path: PathLike, **values: Any) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters["number"] = shown
     environment.filters["svg"] = lambda fig: data_uri(figure_bytes(fig, "svg"), "image/svg+xml")
     text = environment.get_template(template.name).render(**values)
     with atomic_output(path) as temporary:
         temporary.write_text(text, encoding="utf-8", errors="replace")
-
-
-def shown(value: Any) -> str:
-    """Return a value as a reader wants it: three significant digits, and a dash for none."""
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, Integral):
-        return f"{value:,}"
-    if value is None or (isinstance(value, Real) and math.isnan(value)):
-        return "\N{EN DASH}"
-    if isinstance(value, Real):
-        return f"{value:,.0f}" if 999 < abs(value) < 1e9 else f"{value:.3g}"
-    return str(value)
