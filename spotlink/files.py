@@ -3,8 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from bridge import formats
 from bridge.files import PathLike, check_output
+from bridge.formats import arrays
 from trackers.result import Result
 
 
@@ -14,6 +18,7 @@ def read(
     pixel_size: float | str | None = None,
     frame_interval: float | str | None = None,
     hidden: bool = False,
+    edges: PathLike | None = None,
 ) -> Result:
     """Read spots and tracks from a file, a table or an array.
 
@@ -31,6 +36,8 @@ def read(
     hidden : bool
         Include what a TrackMate file hides, marked in the columns ``visible`` and
         ``track_visible``. Either way it is written back, hidden, to a TrackMate file.
+    edges : path, optional
+        TrackMate's table of edges, when `source` is its table of spots.
 
     Returns
     -------
@@ -41,7 +48,9 @@ def read(
     SpotlinkError
         For a file that is damaged, ambiguous or of another kind, with the cause and the fix.
     """
-    return formats.read(source, pixel_size=pixel_size, frame_interval=frame_interval, hidden=hidden)
+    return formats.read(
+        source, pixel_size=pixel_size, frame_interval=frame_interval, hidden=hidden, edges=edges
+    )
 
 
 def write(result: Any, path: PathLike, format: str | None = None) -> list[Path]:
@@ -63,3 +72,36 @@ def write(result: Any, path: PathLike, format: str | None = None) -> list[Path]:
     """
     check_output(path, [result] if isinstance(result, str | Path) else [])
     return formats.write(formats.read(result), path, format)
+
+
+def to_trackpy(result: Any) -> pd.DataFrame:
+    """Return spots and tracks as trackpy's table.
+
+    Parameters
+    ----------
+    result : Result, or anything that `read` takes
+
+    Returns
+    -------
+    DataFrame
+        ``[z,] y, x`` in pixels, ``frame``, the features, and ``particle``, which numbers each
+        branch of a track and each unlinked spot.
+    """
+    return arrays.to_trackpy(formats.read(result))
+
+
+def to_napari(result: Any) -> tuple[np.ndarray, dict[int, list[int]]]:
+    """Return tracks for napari's ``viewer.add_tracks(data, graph=graph)``.
+
+    Parameters
+    ----------
+    result : Result, or anything that `read` takes
+
+    Returns
+    -------
+    data : ndarray, shape (tracked spots, 2 + ndim)
+        Rows of branch, frame, [z,] y, x, in pixels.
+    graph : dict
+        The parents of each branch that starts at a split or a merge.
+    """
+    return arrays.to_napari(formats.read(result))

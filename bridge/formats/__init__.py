@@ -13,6 +13,7 @@ import pandas as pd
 
 from bridge.files import PathLike, atomic_output, check_output, existing_input
 from bridge.formats.names import OUTPUT_FORMATS
+from bridge.formats.notes import reading_notes
 from bridge.formats.scale import has_pixel_size, recalibrated, require_pixel_size
 from trackers.errors import SpotlinkError
 from trackers.result import Result
@@ -21,6 +22,7 @@ __all__ = [
     "has_pixel_size",
     "output_format",
     "read",
+    "reading_notes",
     "recalibrated",
     "require_pixel_size",
     "write",
@@ -36,8 +38,9 @@ def read(
     pixel_size: float | str | None = None,
     frame_interval: float | str | None = None,
     hidden: bool = False,
+    edges: PathLike | None = None,
 ) -> Result:
-    """Read spots and tracks.
+    """Read spots and tracks. What had to be assumed is in the result's `reading_notes`.
 
     Parameters
     ----------
@@ -46,19 +49,21 @@ def read(
         As on the command line. They replace the source's own; see `recalibrated`.
     hidden : bool
         Whether to include what a TrackMate file hides, marked ``visible`` and ``track_visible``.
+    edges : path, optional
+        TrackMate's table of edges, when `source` is its table of spots.
     """
     if isinstance(source, Result):
         result = source
     elif isinstance(source, str | OsPathLike):
         path = existing_input(source)
         try:
-            result = _read_file(path)
+            result = _read_file(path, edges)
         except SpotlinkError as error:
             raise SpotlinkError(f"Cannot read {path}. {error}") from None
     elif isinstance(source, pd.DataFrame):
         result = _function("spot_tables:from_dataframe")(source)
     else:
-        result = _function("spot_tables:from_array")(np.asarray(source))
+        result = _function("arrays:from_array")(np.asarray(source))
     if hidden:
         result = _function("trackmate.hidden:revealed")(result)
     if pixel_size is None and frame_interval is None:
@@ -138,14 +143,24 @@ def _function(name: str) -> Any:
     return resolve_name(f"bridge.formats.{name}")
 
 
-def _read_file(path: Path) -> Result:
+def _read_file(path: Path, edges: PathLike | None) -> Result:
     if path.is_dir():
         raise SpotlinkError("It is a folder. Give a file of spots or tracks.")
     with path.open("rb") as file:
         start = file.read(1024)
+    if edges is not None:
+        return _function("spot_tables:read_spot_table")(path, existing_input(edges))
     text = start.decode("utf-8-sig", "ignore").lstrip()
-    if text.startswith("<"):
-        if _function("xml:root_tag")(path) == "TrackMate":
-            return _function("trackmate.reader:read_trackmate")(path)
-        return _function("particles:read_particles")(path)
-    return _function("spot_tables:read_spot_table")(path)
+    if start.startswith((b"Iout", b"PK\3\4", b"PK\5\6")):
+        return resolve_name("bridge.rois.points:read_points")(path)
+    if start.startswith(np.lib.format.MAGIC_PREFIX):
+        return _function("arrays:read_array")(path)
+    if start.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+", b"\x89PNG")):
+        raise SpotlinkError("It is an image, not spots or tracks. Give it to spotlink track.")
+    if text.startswith("MTrackJ"):
+        return _function("manual:read_mtrackj")(path)
+    if not text.startswith("<"):
+        return _function("spot_tables:read_spot_table")(path)
+    if _function("xml:root_tag")(path) == "TrackMate":
+        return _function("trackmate.reader:read_trackmate")(path)
+    return _function("particles:read_particles")(path)

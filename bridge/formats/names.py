@@ -13,7 +13,7 @@ class OutputFormat(NamedTuple):
 OUTPUT_FORMATS = {
     "trackmate": OutputFormat((".xml",), "bridge.formats.trackmate.writer:write_trackmate"),
     "csv": OutputFormat((".csv",), "bridge.formats.spotlink_csv:write_csv"),
-    "rois": OutputFormat((".zip",), "bridge.rois.writer:write_rois"),
+    "rois": OutputFormat((".zip",), "bridge.rois.points:write_rois"),
     "tracks": OutputFormat((".xml",), "bridge.formats.particles:write_simple"),
     "challenge": OutputFormat((".xml",), "bridge.formats.particles:write_challenge"),
     "trackpy": OutputFormat((".csv",), "bridge.formats.arrays:write_trackpy"),

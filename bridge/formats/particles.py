@@ -9,7 +9,7 @@ import pandas as pd
 
 from bridge.formats import xml
 from bridge.formats.scale import require_pixel_size, without_pixel_size
-from bridge.formats.spot_tables import build_result
+from bridge.formats.spot_rows import build_result
 from bridge.formats.text import before_groups, write_rows
 from trackers.calibration import Calibration
 from trackers.errors import SpotlinkError

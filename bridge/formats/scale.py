@@ -12,6 +12,7 @@ from trackers.calibration import Calibration
 from trackers.errors import SpotlinkError
 from trackers.result import Result
 
+UNNAMED_UNIT = "unit"
 _UNKNOWN = "pixel_size_unknown"
 
 
@@ -32,9 +33,17 @@ def without_pixel_size(result: Result) -> Result:
     return replace(result, carried=result.carried | {_UNKNOWN: True})
 
 
+def in_unstated_unit(result: Result) -> Result:
+    """Mark a result whose positions are in its movie's unit, which its file does not name.
+
+    They pass for pixels until a pixel size is given.
+    """
+    return replace(result, carried=result.carried | {_UNKNOWN: True})
+
+
 def require_pixel_size(result: Result, purpose: str) -> None:
     """Refuse a result whose pixel size is unknown. `purpose` reads like "ImageJ ROIs"."""
-    if not has_pixel_size(result):
+    if not has_pixel_size(result) and not is_pixel_unit(result.calibration.length_unit):
         raise SpotlinkError(
             f"Pixels are needed for {purpose}, but the positions are in "
             f"{result.calibration.length_unit} and their file has no pixel size. "
@@ -50,13 +59,7 @@ def recalibrated(result: Result, calibration: Calibration, *, sets_pixel_size: b
     """
     old, spots, carried = result.calibration, result.spots, result.carried
     if sets_pixel_size and not has_pixel_size(result):
-        if old.micrometres_per_unit is None or calibration.micrometres_per_unit is None:
-            raise SpotlinkError(
-                f"Positions in {old.length_unit!r} cannot be converted to pixels of a size in "
-                f"{calibration.length_unit!r}. Correct the file's unit, or the pixel size."
-            )
-        units = old.micrometres_per_unit / calibration.micrometres_per_unit
-        spots = in_pixels(spots, calibration, units)
+        spots = in_pixels(spots, calibration, _unit_ratio(old, calibration))
         carried = {key: value for key, value in carried.items() if key != _UNKNOWN}
     origin = result.origin
     if origin and (calibration.voxel_size(3) != old.voxel_size(3)).any():
@@ -69,3 +72,17 @@ def in_pixels(spots: pd.DataFrame, calibration: Calibration, units: float = 1.0)
     sizes = dict(zip("xyz", calibration.voxel_size(3), strict=True))
     sizes["radius"] = calibration.pixel_width
     return spots.assign(**{k: spots[k] / (size / units) for k, size in sizes.items() if k in spots})
+
+
+def _unit_ratio(old: Calibration, new: Calibration) -> float:
+    """Return the size of the old unit of length in the new one."""
+    if is_pixel_unit(old.length_unit) or old.length_unit == new.length_unit:
+        return 1.0
+    if new.micrometres_per_unit and old.micrometres_per_unit:
+        return old.micrometres_per_unit / new.micrometres_per_unit
+    if new.micrometres_per_unit and old.length_unit == UNNAMED_UNIT:
+        return 1.0
+    raise SpotlinkError(
+        f"Positions in {old.length_unit!r} cannot be converted to pixels of a size in "
+        f"{new.length_unit!r}. Give --pixel-size, or correct the file's unit."
+    )

@@ -1,6 +1,8 @@
 """spotlink's own CSV: a row per spot, under one header row."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,8 +18,8 @@ FORMAT_VERSION = 1
 VERSION_COLUMN = "spotlink_csv"
 PARENTS = "parent_ids"
 TEXT_COLUMNS = ("name", "track_name", "region", PARENTS, "length_unit", "time_unit")
-_SIZES = ("pixel_width", "pixel_height", "voxel_depth")
-_CALIBRATION = (*_SIZES, "length_unit", "frame_interval", "time_unit")
+PIXEL_SIZES = ("pixel_width", "pixel_height", "voxel_depth")
+_CALIBRATION = (*PIXEL_SIZES, "length_unit", "frame_interval", "time_unit")
 
 
 def write_csv(result: Result, path: Path) -> None:
@@ -29,21 +31,21 @@ def write_csv(result: Result, path: Path) -> None:
     columns |= {str(name): column for name, column in spots.items() if name not in columns}
     if "interpolated" in spots:
         columns["interpolated"] = pd.Series(result.is_interpolated())
-    if not _follows_from_tracks(result):
-        columns[PARENTS] = _parents(result)
-    cells: dict[str, Part] = {
-        name: numbers(column, "") if is_numeric(column) else texts(column, table.spreadsheet_text)
-        for name, column in columns.items()
-    }
-    if calibration != Calibration():
-        cells |= {k: table.spreadsheet_text(str(getattr(calibration, k))) for k in _CALIBRATION}
+    columns |= parents_column(result)
+    constants = {key: getattr(calibration, key) for key in _CALIBRATION}
     if not has_pixel_size(result):
-        cells |= dict.fromkeys(_SIZES, "")
-    cells[VERSION_COLUMN] = str(FORMAT_VERSION)
-    parts = [part for cell in cells.values() for part in (cell, ",")]
+        constants |= dict.fromkeys(PIXEL_SIZES, "")
+    if calibration == Calibration():
+        constants = {}
+    write_table(columns | constants | {VERSION_COLUMN: FORMAT_VERSION}, path)
+
+
+def write_table(columns: Mapping[Any, Any], path: Path) -> None:
+    """Write Series as CSV. A single value, in any column but the first, fills its column."""
+    parts = [part for column in columns.values() for part in (_cells(column), ",")]
     with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
-        file.write(",".join(map(table.spreadsheet_text, cells)) + "\n")
-        write_rows(file, [*parts[:-1], "\n"], len(spots))
+        file.write(",".join(table.spreadsheet_text(str(name)) for name in columns) + "\n")
+        write_rows(file, [*parts[:-1], "\n"], len(next(iter(columns.values()))))
 
 
 def take_calibration(rows: pd.DataFrame) -> tuple[pd.DataFrame, Calibration, bool]:
@@ -67,11 +69,22 @@ def take_calibration(rows: pd.DataFrame) -> tuple[pd.DataFrame, Calibration, boo
     return others, calibration, "pixel_width" in fields
 
 
+def parents_column(result: Result) -> dict[str, pd.Series]:
+    """Return ``parent_ids``, the spots that each is linked from, unless the tracks say as much."""
+    if _follows_from_tracks(result):
+        return {}
+    parents = [""] * len(result.spots)
+    for source, row in zip(result.links["source"].tolist(), result.link_rows()[1], strict=True):
+        parents[row] += f"|{source}" if parents[row] else str(source)
+    return {PARENTS: pd.Series(parents, dtype=object)}
+
+
 def linked_by_parents(spots: pd.DataFrame, calibration: Calibration) -> Result:
     """Link spots as their ``parent_ids`` say. A parent whose row was removed is passed over."""
     if "spot_id" not in spots:
         raise SpotlinkError(f"It has {PARENTS} but no spot_id. Put that column back.")
     listed = spots[PARENTS].dropna().astype(str).str.split("|").explode()
+    listed = listed[listed != ""]
     sources = table.whole_numbers(listed, required=True)
     links = link_table(sources, spots["spot_id"].loc[sources.index])
     links = links[links["source"].isin(spots["spot_id"])].drop_duplicates()
@@ -88,6 +101,12 @@ def unit_symbol(unit: str, sizes: dict[str, float]) -> str:
     size = unit_size(unit, sizes)
     spellings = [name for name in sizes if sizes[name] == size and name.isascii()]
     return min(spellings, key=len) if spellings else table.column_name(unit) or "unit"
+
+
+def _cells(column: Any) -> Part:
+    if not isinstance(column, pd.Series):
+        return table.spreadsheet_text(str(column))
+    return numbers(column, "") if is_numeric(column) else texts(column, table.spreadsheet_text)
 
 
 def _calibrated_columns(calibration: Calibration, axes: list[str]) -> dict[str, tuple[str, float]]:
@@ -114,10 +133,3 @@ def _follows_from_tracks(result: Result) -> bool:
         and (following[sources] == targets).all()
         and (frames[sources] < frames[targets]).all()
     )
-
-
-def _parents(result: Result) -> pd.Series:
-    parents = [""] * len(result.spots)
-    for source, row in zip(result.links["source"].tolist(), result.link_rows()[1], strict=True):
-        parents[row] += f"|{source}" if parents[row] else str(source)
-    return pd.Series(parents, dtype=object)

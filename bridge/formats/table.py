@@ -81,7 +81,7 @@ def read_table(
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         lines = list(islice(iter(lambda: file.readline(_LONGEST_LINE), ""), HEADER_SEARCH_LINES))
         start, separator = _find_header(lines, is_header)
-        titles = _unique_names(_cells(lines[start], separator))
+        titles = unique_names(_cells(lines[start], separator))
         subheaders = []
         start += 1
         while has_subheaders and start < len(lines):
@@ -158,7 +158,8 @@ def _find_header(lines: list[str], is_header: Callable[[list[str]], bool]) -> tu
     raise NoHeaderError(f"None of its first {HEADER_SEARCH_LINES} lines names the columns needed.")
 
 
-def _unique_names(titles: list[str]) -> dict[str, str]:
+def unique_names(titles: list[str]) -> dict[str, str]:
+    """Return each title under its `column_name`, refusing two with the same."""
     if len(titles) > MAX_COLUMNS:
         raise SpotlinkError(f"It has {len(titles):,} columns; the limit is {MAX_COLUMNS:,}.")
     names = [column_name(title) or f"_{place}" for place, title in enumerate(titles)]

@@ -11,6 +11,7 @@ from bridge.formats.text import floats, is_numeric
 from bridge.formats.trackmate import features
 from bridge.formats.trackmate.hidden import revealed, shown
 from bridge.formats.trackmate.stored import COLUMNS, KINDS, Stored, fingerprint, track_signatures
+from bridge.formats.trackmate.tidying import distinct_links
 from trackers.result import Result, component_labels
 
 DEFAULT_RADIUS = 2.5
@@ -38,7 +39,8 @@ class Model:
         self._calibration = result.calibration
         self.tables: dict[str, dict[str, Any]] = {kind: {} for kind in KINDS}
         self.columns: dict[str, dict[str, dict[str, Any]]] = {kind: {} for kind in KINDS}
-        result = _without_repeated_links(revealed(result))
+        result = revealed(result)
+        result = replace(result, links=distinct_links(result.links))
         is_as_read = (
             stored.geometry is not None
             and stored.calibration == result.calibration
@@ -177,13 +179,6 @@ class Model:
             texts = [" ".join(map(repr, corners.ravel().tolist())) for corners in points]
             contours = pd.Series(texts, contours.index, object)
         return contours.reindex(ids) if len(contours) else contours
-
-
-def _without_repeated_links(result: Result) -> Result:
-    """Drop what TrackMate's reader would skip: a link from a spot to itself, or made twice."""
-    links = result.links
-    is_extra = links.duplicated(["source", "target"]) | (links["source"] == links["target"])
-    return replace(result, links=links[~is_extra]) if is_extra.any() else result
 
 
 def _unique_ids(given: pd.Series) -> np.ndarray:

@@ -23,6 +23,7 @@ from bridge.formats.trackmate.stored import (
     fingerprint,
     track_signatures,
 )
+from bridge.formats.trackmate.tidying import are_numbered, forward_links, without_plain_columns
 from trackers.calibration import Calibration
 from trackers.errors import SpotlinkError
 from trackers.movie import MovieOrigin
@@ -60,7 +61,10 @@ def read_trackmate(path: Path) -> Result:
     )
     is_deep = provenance.get("ndim") == 3 or (stored.origin and len(stored.origin.shape) == 4)
     spots = _tidy_spots(spots, calibration, bool(is_deep))
-    links, link_tracks = _oriented(spots, links, rows["Track"].parents(rows["Edge"]))
+    links = forward_links(spots, links)
+    link_tracks = rows["Track"].parents(rows["Edge"])[links.index]
+    if (link_tracks < 0).any():
+        raise SpotlinkError("It has an <Edge> outside any <Track>. Save it again from TrackMate.")
     if root.find("Model/FilteredTracks") is not None:
         listed = rows["TrackID"].table().get("TRACK_ID", [])
         tracks["track_visible"] = tracks["track_id"].isin(listed)
@@ -130,7 +134,7 @@ def _origin(root: Element, folder: Path, channel: Any) -> MovieOrigin | None:
     # Looking in a network share would contact a host that the file chose.
     is_local = named and not named.replace("\\", "/").startswith("//")
     places = [Path(named, name)] * bool(is_local) + [folder / name]
-    path = next((place.absolute() for place in places if isfile(place)), None)
+    path = next((place.absolute() for place in places if isfile(place)), None)  # noqa: PTH113
     return MovieOrigin(
         path=path,
         shape=(n_frames, depth, height, width) if depth > 1 else (n_frames, height, width),
@@ -201,31 +205,7 @@ def _tidy_spots(spots: pd.DataFrame, calibration: Calibration, is_deep: bool) ->
         spots["visible"] = spots["visible"] != 0
     if not is_deep and not spots["z"].any():
         del spots["z"]
-    times = spots["frame"] * calibration.frame_interval
-    if "position_t" in spots and np.allclose(spots["position_t"], times, rtol=1e-12, atol=0):
-        del spots["position_t"]
-    if "name" in spots and _are_default(spots["name"], "ID", spots["spot_id"]):
-        del spots["name"]
-    return in_pixels(spots, calibration)
-
-
-def _are_default(names: pd.Series, prefix: str, ids: pd.Series) -> bool:
-    return names.tolist() == [f"{prefix}{number}" for number in ids.tolist()]
-
-
-def _oriented(
-    spots: pd.DataFrame, links: pd.DataFrame, tracks: np.ndarray
-) -> tuple[pd.DataFrame, np.ndarray]:
-    """Point each edge forward in time. As TrackMate does, skip a repeated one and a loop."""
-    frames = Result(spots[["spot_id", "frame", "x", "y"]], links[["source", "target"]])
-    earlier, later = (frames.frames()[rows] for rows in frames.link_rows())
-    source, target = links["source"], links["target"]
-    forward = earlier <= later
-    links = links.assign(source=source.where(forward, target), target=target.where(forward, source))
-    is_kept = (~links.duplicated(["source", "target"]) & (source != target)).to_numpy()
-    if (tracks < 0).any():
-        raise SpotlinkError("It has an <Edge> outside any <Track>. Save it again from TrackMate.")
-    return (links, tracks) if is_kept.all() else (links[is_kept], tracks[is_kept])
+    return in_pixels(without_plain_columns(spots, calibration), calibration)
 
 
 def _with_track_columns(
@@ -239,7 +219,7 @@ def _with_track_columns(
     if not tracks["track_id"].is_unique:
         tracks["track_id"] = np.arange(len(tracks))
     ours = tracks.loc[:, [name for name in tracks if name.startswith("track_")]]
-    if "track_name" in ours and _are_default(ours["track_name"], "Track_", ours["track_id"]):
+    if "track_name" in ours and are_numbered(ours["track_name"], "Track_", ours["track_id"]):
         ours = ours.drop(columns="track_name")
     nullable = {
         name: "boolean" if name == "track_visible" else "Int64"

@@ -1,0 +1,26 @@
+"""What a reader had to assume, kept with the result for the command line to show."""
+
+from dataclasses import replace
+
+from bridge.formats.scale import has_pixel_size, is_pixel_unit
+from trackers.result import Result
+
+_CARRIED_KEY = "reading_notes"
+
+
+def noting(result: Result, *notes: str) -> Result:
+    """Return the result with more notes."""
+    return replace(
+        result,
+        carried=result.carried | {_CARRIED_KEY: result.carried.get(_CARRIED_KEY, ()) + notes},
+    )
+
+
+def reading_notes(result: Result) -> tuple[str, ...]:
+    """Return what was assumed in reading a result, a sentence each."""
+    notes, unit = result.carried.get(_CARRIED_KEY, ()), result.calibration.length_unit
+    if has_pixel_size(result):
+        return notes
+    if is_pixel_unit(unit):
+        return (*notes, "No unit is named, so positions pass for pixels (--pixel-size overrides).")
+    return (*notes, f"There is no pixel size, so x and y stay in {unit} (--pixel-size gives one).")
