@@ -1,9 +1,12 @@
 """Tracks as flat arrays on a common pixel grid, which is the form that scoring needs."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
+from bridge.formats import has_pixel_size, recalibrated, require_pixel_size
+from trackers.calibration import Calibration
 from trackers.errors import SpotlinkError
 from trackers.result import MAX_FRAMES, Result
 
@@ -71,6 +74,16 @@ class Chains:
         points = np.column_stack([np.interp(keys, self._keys, axis) for axis in self.points.T])
         return Chains(tracks, frames, points)
 
+    def where(self, keep: np.ndarray) -> "Chains":
+        """Return the tracks picked by a mask of shape (count,)."""
+        rows = keep[self.tracks]
+        numbers = np.cumsum(keep) - 1
+        return Chains(numbers[self.tracks[rows]], self.frames[rows], self.points[rows])
+
+    def link_starts(self) -> np.ndarray:
+        """Return the rows that are followed by another of the same track."""
+        return np.flatnonzero(self.tracks[1:] == self.tracks[:-1])
+
     def rows_between(
         self, tracks: np.ndarray, first: np.ndarray, last: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -88,11 +101,38 @@ def ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return owners, np.arange(len(owners)) + (stops - np.cumsum(sizes))[owners]
 
 
+def in_pixels_of(result: Result, calibration: Calibration) -> Result:
+    """Convert a result that has only physical positions to the pixels of a movie or a result."""
+    if calibration.micrometres_per_unit is None:
+        require_pixel_size(result, "scoring")
+    return recalibrated(result, calibration, sets_pixel_size=True)
+
+
 def on_one_grid(truth: Result, found: Result) -> tuple[Result, Result]:
     """Return both results in the same pixels and with the same axes. A missing z is 0."""
+    if has_pixel_size(truth) and has_pixel_size(found):
+        _check_same_pixels(truth, found)
+    else:
+        known = truth if has_pixel_size(truth) else found
+        require_pixel_size(known, "scoring")
+        truth, found = (in_pixels_of(result, known.calibration) for result in (truth, found))
     if truth.ndim != found.ndim:
         truth, found = (
             result if result.ndim == 3 else replace(result, spots=result.spots.assign(z=0.0))
             for result in (truth, found)
         )
     return truth, found
+
+
+def _check_same_pixels(truth: Result, found: Result) -> None:
+    if truth.origin and found.origin and truth.origin.shape == found.origin.shape:
+        return
+    one, other = (
+        result.calibration.pixel_width * (result.calibration.micrometres_per_unit or 0)
+        for result in (truth, found)
+    )
+    if one and other and not math.isclose(one, other, rel_tol=0.01):
+        raise SpotlinkError(
+            f"The truth has pixels of {one:g} µm and the result of {other:g} µm, so they may be "
+            "from different images. If their pixels are the same, give the right --pixel-size."
+        )

@@ -7,6 +7,7 @@ import queue
 import threading
 import time
 import zipfile
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, fields, is_dataclass
@@ -45,11 +46,15 @@ class Job:
         file or folder as a `Path`, so that a change to it is noticed; give an output as a string.
     outputs : sequence of Path
         Files that the job writes. It runs again if one has been changed or removed since.
+    group : str, optional
+        Local jobs of one group stay in one process where that leaves no core idle, so that they can
+        share what it has loaded.
     """
 
     function: Callable[..., dict[str, Any]]
     arguments: Mapping[str, Any] = field(default_factory=dict)
     outputs: Sequence[Path] = ()
+    group: str | None = None
 
 
 @dataclass(frozen=True)
@@ -138,12 +143,19 @@ def _on_cores(jobs: dict[int, Job], workers: int | None) -> Iterator[tuple[int, 
         env=dict.fromkeys(_THREAD_VARIABLES, str(threads)),
     )
     pools = [new_pool() for _ in range(workers)]
-    waiting = list(reversed(jobs))
+    waiting: dict[Any, deque[int]] = {}
+    for number, job in jobs.items():
+        waiting.setdefault(job.group or number, deque()).append(number)
+    groups: list[Any] = [None] * workers
     finished: queue.SimpleQueue = queue.SimpleQueue()
 
     def start_next(slot: int) -> None:
         if waiting:
-            number = waiting.pop()
+            if groups[slot] not in waiting:
+                groups[slot] = next((g for g in waiting if g not in groups), next(iter(waiting)))
+            number = waiting[groups[slot]].popleft()
+            if not waiting[groups[slot]]:
+                del waiting[groups[slot]]
             future = pools[slot].submit(_execute, jobs[number], threads)
             future.add_done_callback(lambda done: finished.put((slot, number, done)))
 

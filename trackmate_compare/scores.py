@@ -7,6 +7,7 @@ Godinez et al., for P_track; where the paper is silent, docs/comparing.md says h
 """
 
 import math
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -22,7 +23,7 @@ P_TRACK_GATE = 2.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scores:
+class Scores(Mapping[str, float]):
     """Measures of one result against the truth. All but `rmse` and the counts run from 0 to 1.
 
     Attributes
@@ -60,7 +61,20 @@ class Scores:
         return asdict(self)
 
     def __getitem__(self, name: str) -> float:
-        return self.as_dict()[name]
+        return vars(self)[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(vars(self))
+
+    def __len__(self) -> int:
+        return len(vars(self))
+
+
+def checked_gate(gate: float) -> float:
+    """Return the gate, refusing one that is not a length."""
+    if not 0 < gate < math.inf:
+        raise SpotlinkError(f"The gate must be a length above 0, not {gate}.")
+    return float(gate)
 
 
 def score(truth: Result, found: Result, gate: float = GATE) -> Scores:
@@ -75,8 +89,7 @@ def score(truth: Result, found: Result, gate: float = GATE) -> Scores:
     gate : float
         Points this far apart or more do not match. In pixels, with z counted in slices.
     """
-    if not 0 < gate < math.inf:
-        raise SpotlinkError(f"The gate must be a length above 0, not {gate}.")
+    gate = checked_gate(gate)
     truth, found = on_one_grid(truth, found)
     true_chains, found_chains = Chains.of(truth), Chains.of(found)
     observed = [result.spots[~result.is_interpolated()] for result in (truth, found)]

@@ -4,7 +4,7 @@ from typing import Any
 
 from trackers.errors import SpotlinkError
 from trackers.methods import check_options
-from trackmate_compare.simulation.scene import Scene
+from trackmate_compare.simulation.scene import MIN_TRACK_LENGTH, Scene
 
 DENSITIES = ("low", "mid", "high")
 # Particles in a frame of 512 x 512, as in the challenge.
@@ -113,7 +113,16 @@ def preset(
         "membranes": round(usual.membranes * growth),
         "golgi": round(usual.golgi * growth),
     }
+    if usual.objects:
+        counts["lifetime"] = max(usual.lifetime * resized.frames / usual.frames, MIN_TRACK_LENGTH)
     if density:
         count = _OWN_COUNTS.get(name, _COUNTS)[DENSITIES.index(density.lower())]
         counts["particles"] = count * area / _CHALLENGE_AREA
     return Scene.from_options(PRESETS[name] | counts | options)
+
+
+def preset_for_tracks(name: str | None, ndim: int, **options: Any) -> Scene:
+    """Like `preset`, for rendering given tracks: their extent holds unless `options` set a size."""
+    scene = preset(name or ("virus" if ndim == 3 else "brownian"), **options)
+    open_axes = {"frames", "slices", *(() if "size" in options else ("width", "height"))}
+    return Scene.from_options(scene.model_dump(exclude=open_axes - {*options}, exclude_unset=True))

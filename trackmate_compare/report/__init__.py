@@ -1,0 +1,1 @@
+"""What a comparison shows: tables, figures and the page that holds them."""
