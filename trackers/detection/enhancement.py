@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackers.detection.estimation import blob_response
+from trackers.detection.distinct import blob_response, local_spread, roundness
 from trackers.detection.local_noise import NoiseMap
 from trackers.detection.peaks import as_volume, local_maxima, refine_quadratic
 from trackers.detection.spot_model import Spots
@@ -17,11 +17,13 @@ _LEAST_FILTER_SIGMA = 0.6
 _CLEAR_QUALITY = 5.0
 # However low the noise, the frame's typical spot has a quality of at most this.
 _TYPICAL_QUALITY = 25.0
-_MAX_CLUTTER = 2.5
+_CROWDED_CLUTTER = 2.0
+_CROWDED_SKEW = 1.7
 _SAMPLED_PIXELS = 8000
 _MEDIAN_OF_UNIT_NOISE = 0.6745
 _RIDGE_SIGMAS = 3.5
 _RIDGE_SHARE = 0.4
+_LEAST_ROUNDNESS = 0.3
 
 
 class Candidates(NamedTuple):
@@ -57,12 +59,17 @@ class SpotEnhancer:
     def candidates(self, frame: np.ndarray, threshold: float) -> Candidates:
         """Return the maxima whose quality, the response over the local level, is `threshold`."""
         response, noise_map = blob_response(frame, self._widths), NoiseMap(frame)
-        gain = self._noise_gain * self._clutter(response, noise_map)
+        clutter = self._clutter(response, noise_map)
+        gain = self._noise_gain * clutter
         lowest = max(min(threshold, _CLEAR_QUALITY), 1e-3) * gain * noise_map.least
         pixels = local_maxima(response, lowest)
         heights = response[tuple(pixels.T)].astype(np.float64)
         noise = noise_map.at(pixels)
         level = gain * noise * self._mirroring(pixels, frame.shape)
+        if clutter > _CROWDED_CLUTTER:
+            # Texture, unlike noise, varies from place to place: judge each peak by its own ring.
+            level = np.maximum(level, local_spread(response, pixels, self.sigmas[-1]))
+            level[roundness(response, pixels) < _LEAST_ROUNDNESS] = np.inf
         clear = heights[heights >= _CLEAR_QUALITY * level]
         if len(clear):
             level = np.maximum(level, np.median(clear) / _TYPICAL_QUALITY)
@@ -86,8 +93,12 @@ class SpotEnhancer:
             stride += 1
         flat = np.arange(0, response.size, stride)
         noise = noise_map.at(np.column_stack(np.unravel_index(flat, response.shape)))
-        spread = np.median(np.abs(response.ravel()[flat]) / noise) / _MEDIAN_OF_UNIT_NOISE
-        return float(np.clip(spread / self._noise_gain, 1, _MAX_CLUTTER))
+        scores = np.sort(response.ravel()[flat] / (noise * self._noise_gain))
+        clutter = max(1.0, float(np.median(np.abs(scores))) / _MEDIAN_OF_UNIT_NOISE)
+        # A crowd of spots widens the spread too, but unlike noise and texture it is lopsided.
+        tail = len(scores) // 100
+        is_crowd = scores[-1 - tail] > -_CROWDED_SKEW * scores[tail]
+        return min(clutter, _CROWDED_CLUTTER) if is_crowd else clutter
 
     def _mirroring(self, pixels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         """Return how much noisier the response is near an edge, where pixels count twice."""

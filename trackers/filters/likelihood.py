@@ -22,10 +22,12 @@ _REACH_SIGMAS = 3.2
 _BATCH = 256
 _SAMPLES_PER_THREAD = 20_000
 # In any one frame a spot may be much dimmer or brighter than its state says, or dark.
-_ODD_SHARE, _ODD_MEAN, _ODD_DEVIATION = 0.08, 0.4, 0.35
-_DARK_SHARE = 0.02
+_ODD_SHARE, _ODD_MEAN, _ODD_DEVIATION = 0.04, 0.4, 0.35
+_DARK_SHARE = 0.04
 _LEAST_FLICKER = 0.04
 _SWEEPS = 4
+_RIDGE_SIGMAS = 3.5
+_RIDGE_DIRECTIONS = 8
 
 
 class Optics(NamedTuple):
@@ -44,6 +46,11 @@ class Optics(NamedTuple):
     sigma: float
     elongation: float
     aspect: np.ndarray
+
+    @property
+    def sigmas(self) -> np.ndarray:
+        """A typical spot's sigma along x, y and z, in x pixels."""
+        return self.sigma * np.array([1, 1, self.elongation])
 
     @property
     def background_sigma(self) -> float:
@@ -94,7 +101,7 @@ class SpotImage:
         """Return ``<g, H y>`` and ``<g, H g>`` for each sample's ``g``, shape (2, samples)."""
         starts, optics = clouds.starts, self.optics
         products = np.empty((2, starts[-1]), np.float32)
-        widths = np.array([1, 1, optics.elongation]) / optics.aspect
+        widths = optics.sigmas / optics.sigma / optics.aspect
         shared = (optics.aspect, widths, optics.background_sigma, products)
 
         def project_some(tracks: np.ndarray) -> None:
@@ -103,6 +110,16 @@ class SpotImage:
         parts = min(thread_count(), 1 + starts[-1] // _SAMPLES_PER_THREAD)
         list(parallel_map(project_some, np.array_split(np.arange(len(clouds.counts)), parts)))
         return products
+
+    def ridge_heights(self, spots: np.ndarray) -> np.ndarray:
+        """Return the peak that shows on both sides of each of `spots`, (n, 5): an edge's, say."""
+        angles = np.linspace(0, 2 * np.pi, 2 * _RIDGE_DIRECTIONS, endpoint=False)
+        around = np.repeat(spots[:, np.newaxis], len(angles), axis=1)
+        around[..., X] += _RIDGE_SIGMAS * around[..., SIGMA] * np.cos(angles)
+        around[..., Y] += _RIDGE_SIGMAS * around[..., SIGMA] * np.sin(angles)
+        signal, norm = self.project(Clouds.at(around.reshape(-1, 5)))
+        peaks = np.where(norm > 0.5, signal / norm, 0)
+        return peaks.reshape(-1, 2, _RIDGE_DIRECTIONS).min(axis=1).max(axis=1)
 
     def weigh(
         self,

@@ -85,6 +85,11 @@ class RandomWalk:
     jump_share: float = 0.0
     jump_factor: float = 1.0
 
+    @property
+    def variances(self) -> np.ndarray:
+        """The variance of a step, jumps included, shape (axes,)."""
+        return self.steps**2 * (1 + self.jump_share * (self.jump_factor**2 - 1))
+
     def draw(self, count: int, random: np.random.Generator) -> np.ndarray:
         """Return `count` steps, shape (axes, count)."""
         moves = random.standard_normal((len(self.steps), count), np.float32)
@@ -101,6 +106,7 @@ class RandomWalk:
 def propose(
     clouds: Clouds,
     walk: RandomWalk,
+    paces: np.ndarray,
     guides: np.ndarray,
     spreads: np.ndarray,
     random: np.random.Generator,
@@ -114,6 +120,8 @@ def propose(
     ----------
     clouds : Clouds
     walk : RandomWalk
+    paces : ndarray, shape (tracks,)
+        Multiplies the steps of each track.
     guides, spreads : ndarray, shape (tracks, ndim)
         A position, or NaN for none, and the deviation to draw with around it.
     random : Generator
@@ -128,8 +136,9 @@ def propose(
     centres, spread = clouds.each(np.nan_to_num(guides)), clouds.each(spreads)
     near_guide = centres + spread * random.standard_normal((ndim, count), np.float32)
     is_guided = random.random(count, np.float32) < share
-    moved = np.where(is_guided, near_guide, parents + walk.draw(count, random))
-    prior = walk.density(moved - parents)
+    pace = clouds.each(paces)
+    moved = np.where(is_guided, near_guide, parents + pace * walk.draw(count, random))
+    prior = walk.density((moved - parents) / pace) / clouds.each(paces**ndim)
     parents[:] = moved
     return prior / ((1 - share) * prior + share * _bell(moved - centres, spread))
 

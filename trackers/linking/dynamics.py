@@ -20,16 +20,17 @@ _PILOT_SPOTS = 20_000
 _PILOT_FRAMES = 200
 _LEAST_DIFFERENCES = 5
 _LEAST_LENGTH = 0.05
-_SLOW_LAG = 8
+_SLOW_LAGS = (24, 8, 3)
+_AMPLE_DIFFERENCES = 300
 # A relative step and a relative noise: at least these, and where there is nothing to go by.
-_LEAST_SHARES = (0.02, 0.02)
+_LEAST_SHARES = (0.01, 0.02)
 _USUAL_SHARES = (0.05, 0.2)
 # Heavy tails: one sudden jump, blink or overlap must not break a track.
 _STUDENT_DEGREES = 8
 _OUTLIER_SHARE = 0.1
 _STRANGER_DEVIATION = 0.5
-_LINK_REWARD = 12.0
-_MISSED_COST = 2.5
+_LINK_REWARD = 7.0
+_MISSED_COST = 3.5
 
 
 class Pilot:
@@ -73,6 +74,11 @@ class Pilot:
         step = np.clip((far_variance - near_variance) / (lag - 1), 0, near_variance)
         return float(np.sqrt(step)), float(np.sqrt((near_variance - step) / 2))
 
+    def slow_walk(self, values: np.ndarray) -> tuple[float, float] | None:
+        """Like `random_walk` for steps far smaller than the noise, which show only over time."""
+        ample = (lag for lag in _SLOW_LAGS if len(self.changes(values, lag)) >= _AMPLE_DIFFERENCES)
+        return self.random_walk(values, next(ample, _SLOW_LAGS[-1]), robust_deviation)
+
 
 class FilteringLinker(GnnLinker):
     """A linker whose tracks have a state, (x, y[, z], peak intensity, sigma), that wanders."""
@@ -88,6 +94,7 @@ class FilteringLinker(GnnLinker):
     sigma_step: Share | None = Field(
         None, description="Lasting change of a spot's sigma per frame, as a share."
     )
+    sigma_noise: Share | None = Field(None, description="Error of a spot's sigma, as a share.")
 
     def estimate(self, detections: Result, movie: Movie | None) -> Self:
         """Take steps and noise from how spots change along provisional tracks."""
@@ -101,9 +108,7 @@ class FilteringLinker(GnnLinker):
                 estimates[f"step_size{suffix}"], estimates[f"position_noise{suffix}"] = lengths
         features = log_features(detections)
         for name in ("intensity", "sigma"):
-            walk = name in features and pilot.random_walk(
-                features[name], _SLOW_LAG, robust_deviation
-            )
+            walk = pilot.slow_walk(features[name]) if name in features else None
             shares = np.clip(walk or _USUAL_SHARES, _LEAST_SHARES, 2)
             estimates[f"{name}_step"], estimates[f"{name}_noise"] = shares
         fields = type(self).model_fields

@@ -17,7 +17,7 @@ _SAMPLED_FRAMES = 5
 _LEAST_SIGMA = 0.4
 _RING_SIGMAS = 6.0
 _RING_POINTS = 16
-_CLUTTER_RANGE = (1.0, 4.0)
+_CLUTTER_RANGE = (1.0, 10.0)
 
 
 def typical_noise(detections: Result, movie: Movie) -> float:
@@ -42,7 +42,7 @@ def estimate_sigmas(detections: Result, movie: Movie) -> np.ndarray:
 
 def estimate_clutter(detections: Result, movie: Movie, optics: Optics) -> float:
     """Return how much more spot-like the background around the spots is than white noise."""
-    sigmas = optics.sigma * np.array([optics.elongation, 1, 1])[-movie.ndim :] / movie.spacing
+    sigmas = (optics.sigmas / optics.aspect)[: movie.ndim][::-1]
     angles = np.linspace(0, 2 * np.pi, _RING_POINTS, endpoint=False)
     ring = np.zeros((_RING_POINTS, movie.ndim))
     ring[:, -2:] = _RING_SIGMAS * sigmas[-2:] * np.column_stack([np.sin(angles), np.cos(angles)])

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from trackers.detection.estimation import robust_deviation
 from trackers.filters.kalman import KalmanBank
-from trackers.linking.dynamics import FilteringLinker, Pilot, Share, association_costs, log_features
+from trackers.linking.dynamics import FilteringLinker, Pilot, association_costs, log_features
 from trackers.linking.gating import Pairs
 from trackers.linking.online import Filters, Sightings, Tracks, link_detections
 from trackers.movie import Movie
@@ -28,7 +28,6 @@ class KalmanLinker(FilteringLinker):
     )
     position_noise: Length | None = Field(None, description="Error of a spot's x or y.")
     position_noise_z: Length | None = Field(None, description="Error of a spot's z.")
-    sigma_noise: Share | None = Field(None, description="Error of a spot's sigma, as a share.")
 
     def _gap_widening(self, usual: float) -> float:
         return usual if self.motion == "random-walk" else (self.max_missed or 0) + 1

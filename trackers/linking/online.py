@@ -98,7 +98,7 @@ def follow(
     linker : Linker
         Gives the distances and `max_missed`, none of them None.
     n_frames : int
-        Go on to this many frames, if that is past the last detection.
+        The movie's length, for filters that can see a track where there is no detection.
 
     Returns
     -------
@@ -110,11 +110,9 @@ def follow(
     frames, ndim = detections.frames(), detections.ndim
     ids, anchors, missed = np.empty(0, int), np.empty((0, ndim)), np.empty(0, int)
     history: list[tuple[np.ndarray, ...]] = []
-    n_started, occupied = 0, set(frames.tolist())
-    span = range(frames[0], max(frames[-1] + 1, n_frames))
-    for frame in with_progress(span, "Linking", len(span)):
-        if len(ids) == 0 and frame not in occupied:
-            continue
+    n_started = 0
+    visited = range(frames[0], n_frames) if n_frames else _frames_near(frames, linker.max_missed)
+    for frame in with_progress(visited, "Linking", len(visited)):
         spots = np.arange(*np.searchsorted(frames, [frame, frame + 1]))
         gates = np.where(missed > 0, linker.gap_distance, linker.max_distance)
         tracks = Tracks(ids, anchors, missed, gates)
@@ -150,6 +148,13 @@ def link_detections(detections: Result, filters: Filters, linker: Linker) -> Res
     track, row = points.loc[points["seen"], ["track", "row"]].to_numpy().T
     continues = track[1:] == track[:-1]
     return detections.linking_rows(row[:-1][continues], row[1:][continues])
+
+
+def _frames_near(frames: np.ndarray, max_missed: int) -> list[int]:
+    """Return the frames with spots, and enough of the empty ones after each for tracks to end."""
+    occupied = np.unique(frames).tolist()
+    runs = zip(occupied, [*occupied[1:], occupied[-1] + 1], strict=True)
+    return [f for start, stop in runs for f in range(start, min(stop, start + max_missed + 2))]
 
 
 def _associate(filters: Filters, tracks: Tracks, spots: np.ndarray) -> np.ndarray:

@@ -24,8 +24,15 @@ _MISFIT = 0.04
 _LEAST_EVIDENCE = 3.0
 _LEAST_PEAK_SHARE = 0.25
 _CLAIM_SIGMAS = 2.0
-_OVERLAP_SIGMAS = 7.0
+_OVERLAP_SIGMAS = 6.0
 _UNKNOWN_FLICKER = 100.0
+_RIDGE_SHARE = 0.3
+_HALO_SHARE, _HALO_SIGMAS = 0.25, 4.0
+_UNDETECTED_PER_DETECTION = 2
+_PACE_MEMORY = 0.85
+_PACE_RANGE = (0.7, 3.0)
+# A track's detections so far, its frames since the last, and its steps relative to the model's.
+_RECORD = np.dtype([("detections", int), ("undetected", int), ("pace", float)])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +53,8 @@ class ParticleModel:
 class ParticleFilters(Filters):
     """A cloud of samples for each track, weighed by the image. Detections only guide the samples.
 
-    A track's reported state is its position, the variance of that, its peak and its sigma.
+    A track's reported state is its position, the share by which a smoother should draw that
+    towards the next one, its peak and its sigma.
 
     Parameters
     ----------
@@ -64,9 +72,10 @@ class ParticleFilters(Filters):
         self.model, self.ndim, self._penalty = model, movie.ndim, penalty
         self.random = np.random.default_rng(model.seed)
         self.clouds = Clouds.at(np.empty((0, 5)))
-        self._undetected = np.empty(0, int)
+        self._walk = RandomWalk(model.steps, *_POSITION_JUMPS)
+        self._records = np.empty(0, _RECORD)
         self._last_pixel = np.array(movie.frame_shape) - 1
-        self._sigmas = model.optics.sigma * np.array([1, 1, model.optics.elongation])[: self.ndim]
+        self._sigmas = model.optics.sigmas[: self.ndim]
         # Each detection as a spot of the model. Its peak is measured when its frame comes.
         self._spots = np.zeros((len(self.positions), 5))
         self._spots[:, : self.ndim], self._spots[:, SIGMA] = self.positions, model.optics.sigma
@@ -93,7 +102,9 @@ class ParticleFilters(Filters):
         brightening = np.log(spots[:, PEAK] / means[:, PEAK])
         scatter = np.maximum(self.model.flicker, self._peak_errors[pairs.targets] / means[:, PEAK])
         variances = [
-            spreads[:, :ndim] + steps**2 + self._position_errors(pairs.targets) ** 2,
+            spreads[:, :ndim]
+            + np.outer(self._records["pace"][pairs.sources], steps) ** 2
+            + self._position_errors(pairs.targets) ** 2,
             spreads[:, PEAK] / means[:, PEAK] ** 2 + scatter**2,
         ]
         innovations = np.column_stack([spots[:, :ndim] - means[:, :ndim], brightening])
@@ -107,7 +118,7 @@ class ParticleFilters(Filters):
             self._seen_at = np.empty((0, ndim))
             return Sightings(matches, np.empty(0, bool), np.empty((0, 2 * ndim + 2)))
         priors = self._move(tracks, matches)
-        beliefs = self._weigh(priors, matches, np.setdiff1d(spots, matches))
+        beliefs = self._weigh(priors, matches, np.setdiff1d(spots, matches), tracks.gates.max())
         weights, found = beliefs.weights[: len(priors)], beliefs.spots[:count]
         _, variances = self.clouds.moments(weights)
         evidence = beliefs.evidence[:count]
@@ -120,15 +131,20 @@ class ParticleFilters(Filters):
             & ((pixels > -0.5) & (pixels < self._last_pixel + 0.5)).all(axis=1)
         )
         rows = self._claim(found[:, :ndim], is_visible, matches, spots)
-        self._undetected = np.where(rows == NO_SPOT, self._undetected + 1, 0)
-        seen = (rows != NO_SPOT) | (is_visible & (self._undetected <= self.model.max_undetected))
+        records, seen = self._records, rows != NO_SPOT
+        records["detections"] += seen
+        records["undetected"] = np.where(seen, 0, records["undetected"] + 1)
+        alone = np.flatnonzero(is_visible & ~seen)
+        seen[alone] = self._is_credible(alone, found)
+        self._adapt_paces(tracks, found, variances, seen)
         self._seen_at = found[seen, :ndim]
-        states = np.hstack([found[:, :ndim], variances[:, :ndim], found[:, PEAK:]])
-        return Sightings(rows, seen, states)
+        spread = variances[:, :ndim]
+        pulls = spread / (spread + np.outer(records["pace"] ** 2, self._walk.variances))
+        return Sightings(rows, seen, np.hstack([found[:, :ndim], pulls, found[:, PEAK:]]))
 
     def keep(self, alive: np.ndarray) -> None:
         """Drop the clouds of the tracks that have ended."""
-        self.clouds, self._undetected = self.clouds.where(alive), self._undetected[alive]
+        self.clouds, self._records = self.clouds.where(alive), self._records[alive]
 
     def start(self, spots: np.ndarray) -> Sightings:
         """Scatter a cloud around each detection that no track already accounts for."""
@@ -144,8 +160,8 @@ class ParticleFilters(Filters):
             new.samples[: self.ndim] += scatter[: self.ndim]
             new.samples[PEAK:] *= np.exp(scatter[PEAK:])
             self.clouds = self.clouds.joined(new)
-            self._undetected = np.r_[self._undetected, np.zeros_like(spots)]
-        reported = np.hstack([states[:, : self.ndim], errors**2, states[:, PEAK:]])
+            self._records = np.append(self._records, np.array([(1, 0, 1.0)] * len(spots), _RECORD))
+        reported = np.hstack([states[:, : self.ndim], np.zeros_like(errors), states[:, PEAK:]])
         return Sightings(spots, np.ones(len(spots), bool), reported)
 
     def _move(self, tracks: Tracks, matches: np.ndarray) -> np.ndarray:
@@ -153,8 +169,7 @@ class ParticleFilters(Filters):
         model, clouds = self.model, self.clouds
         guides = np.where((matches != NO_SPOT)[:, np.newaxis], self.positions[matches], np.nan)
         spreads = np.where(np.isnan(guides), 1, 1.5 * self._position_errors(matches))
-        walk = RandomWalk(model.steps, *_POSITION_JUMPS)
-        priors = propose(clouds, walk, guides, spreads, self.random)
+        priors = propose(clouds, self._walk, self._records["pace"], guides, spreads, self.random)
         for row, walk in [
             (PEAK, RandomWalk(np.array([min(model.intensity_step, 0.2)]), *_PEAK_JUMPS)),
             (SIGMA, RandomWalk(np.array([model.sigma_step]))),
@@ -174,7 +189,9 @@ class ParticleFilters(Filters):
         )
         positions -= offsets * (1 - gates / np.maximum(np.sqrt((offsets**2).sum(axis=0)), gates))
 
-    def _weigh(self, priors: np.ndarray, matches: np.ndarray, strangers: np.ndarray) -> Beliefs:
+    def _weigh(
+        self, priors: np.ndarray, matches: np.ndarray, strangers: np.ndarray, gate: float
+    ) -> Beliefs:
         """Weigh the clouds, followed by one fixed sample for each detection without a track."""
         ndim, has_spot = self.ndim, matches != NO_SPOT
         guesses = self.means.copy()
@@ -184,7 +201,8 @@ class ParticleFilters(Filters):
         # A detection may hold two particles' light; the one without a detection gets first say.
         own = guesses[: len(matches), PEAK]
         own[:] = np.minimum(own, self._spots[matches, PEAK]) * has_spot
-        reach = _OVERLAP_SIGMAS + 2 * np.max(self.model.steps / self._sigmas)
+        # Whatever a sample could land on is a neighbour, however far that is from its track.
+        reach = _OVERLAP_SIGMAS + gate / self._sigmas.min()
         near = self._near(guesses[:, :ndim], guesses[:, :ndim], reach)
         near = near.where((near.sources != near.targets) & self._penalty)
         beliefs = self._image.weigh(
@@ -214,6 +232,25 @@ class ParticleFilters(Filters):
         rows = np.full(len(found), NO_SPOT)
         rows[chosen.sources] = spots[chosen.targets]
         return rows
+
+    def _is_credible(self, alone: np.ndarray, found: np.ndarray) -> np.ndarray:
+        """Say which of the tracks seen without a detection are on neither an edge nor a halo."""
+        records, spots = self._records[alone], found[alone]
+        trust = _UNDETECTED_PER_DETECTION * records["detections"]
+        is_recent = records["undetected"] <= np.minimum(trust, self.model.max_undetected)
+        glare = self._image.ridge_heights(spots) / _RIDGE_SHARE
+        near = self._near(spots[:, : self.ndim], found[:, : self.ndim], _HALO_SIGMAS)
+        np.maximum.at(glare, near.sources, _HALO_SHARE * found[near.targets, PEAK])
+        return is_recent & (spots[:, PEAK] > glare)
+
+    def _adapt_paces(
+        self, tracks: Tracks, found: np.ndarray, variances: np.ndarray, seen: np.ndarray
+    ) -> None:
+        """Let each track's step size follow its own recent steps."""
+        moves = ((found - self.means) ** 2 + variances)[:, : self.ndim] / self.model.steps**2
+        latest = moves.mean(axis=1) / (1 + tracks.missed)
+        paces = np.sqrt(_PACE_MEMORY * self._records["pace"] ** 2 + (1 - _PACE_MEMORY) * latest)
+        self._records["pace"][seen] = np.clip(paces[seen], *_PACE_RANGE)
 
     def _near(self, sources: np.ndarray, targets: np.ndarray, sigmas: float) -> Pairs:
         return nearby_points(sources / self._sigmas, targets / self._sigmas, sigmas)

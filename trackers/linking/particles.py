@@ -9,7 +9,8 @@ from pydantic import Field
 
 from trackers.errors import SpotlinkError
 from trackers.filters.likelihood import Optics
-from trackers.linking.dynamics import FilteringLinker
+from trackers.linking.dynamics import FilteringLinker, log_features
+from trackers.linking.encounters import settle_encounters
 from trackers.linking.imaging import estimate_clutter, estimate_sigmas, typical_noise
 from trackers.linking.online import NO_SPOT, follow
 from trackers.linking.particle_filters import ParticleFilters, ParticleModel
@@ -91,43 +92,71 @@ class ParticleLinker(FilteringLinker):
         )
         filters = self._filters(detections, movie, model)
         points, states = follow(detections, filters, self, len(movie))
-        return self._result(detections, points, states, model.steps)
-
-    def _result(
-        self, detections: Result, points: pd.DataFrame, states: np.ndarray, steps: np.ndarray
-    ) -> Result:
-        """Move the detections to the filters' `states`, and add the points between them."""
-        ndim, axes = detections.ndim, detections.axes
-        last_seen = points["frame"].where(points["seen"]).groupby(points["track"]).transform("max")
-        kept = points["seen"] | (self.fill_gaps & (points["frame"] < last_seen))
-        points, states = points[kept], states[kept]
-        rows, seen = points["row"].to_numpy(), points["seen"].to_numpy()
-        positions, variances = states[:, :ndim], states[:, ndim : 2 * ndim]
-        _smooth_gaps(positions, variances, steps, seen)
-        estimates = pd.DataFrame(positions / detections.calibration.aspect(ndim), columns=axes)
-        estimates[["peak_intensity", "sigma"]] = np.where(seen[:, None], states[:, -2:], np.nan)
-
-        is_new = rows == NO_SPOT
-        spots = detections.spots.assign(detected=True, interpolated=False)
-        for column in estimates:
-            if column in axes or column not in spots:
-                spots.loc[rows[~is_new], column] = estimates.loc[~is_new, column].to_numpy()
-        spot_ids = spots["spot_id"].to_numpy()[rows]
-        spot_ids[is_new] = spots["spot_id"].max() + 1 + np.arange(is_new.sum())
-        last_detection = points["row"].mask(is_new).ffill().to_numpy(np.int64)
-        new = spots.filter(["radius", "region"]).iloc[last_detection].reset_index(drop=True)
-        new = new.join(estimates).assign(
-            frame=points["frame"].to_numpy(), spot_id=spot_ids, detected=False, interpolated=~seen
+        points, states = _without_loose_ends(points, states)
+        points, positions = self._in_hindsight(detections, points, states, model)
+        pixels = np.clip(
+            positions / movie.spacing[::-1], -0.5, np.array(movie.frame_shape)[::-1] - 0.5
         )
-        continues = np.diff(points["track"]) == 0
-        links = link_table(spot_ids[:-1][continues], spot_ids[1:][continues])
-        return detections.with_links(links, pd.concat([spots, new[is_new]]))
+        estimates = pd.DataFrame(pixels, columns=detections.axes)
+        estimates[["peak_intensity", "sigma"]] = states[:, -2:]
+        estimates.loc[~points["seen"], ["peak_intensity", "sigma"]] = np.nan
+        points = points.join(estimates).sort_values(["track", "frame"])
+        return _as_result(detections, points if self.fill_gaps else points[points["seen"]])
+
+    def _in_hindsight(
+        self, detections: Result, points: pd.DataFrame, states: np.ndarray, model: ParticleModel
+    ) -> tuple[pd.DataFrame, np.ndarray]:
+        """Use later frames to place the unseen points, and to say who was who after a meeting."""
+        assert self.max_distance is not None
+        ndim, rows = detections.ndim, points["row"].to_numpy()
+        positions, pulls = states[:, :ndim].copy(), states[:, ndim : 2 * ndim]
+        # The backward pass of a Rauch-Tung-Striebel smoother.
+        for point in np.flatnonzero(~points["seen"])[::-1]:
+            positions[point] += pulls[point] * (positions[point + 1] - positions[point])
+
+        features = log_features(detections)
+        noise = np.array([getattr(self, f"{name}_noise") for name in features])
+        looks = np.reshape([values[rows] for values in features.values()], (len(noise), len(rows)))
+        tracks, positions = settle_encounters(
+            points["track"].to_numpy(),
+            points["frame"].to_numpy(),
+            positions,
+            sigmas=model.optics.sigmas[:ndim],
+            steps=model.steps,
+            max_distance=self.max_distance,
+            looks=np.where(rows == NO_SPOT, np.nan, looks).T / noise,
+            drift=np.array([getattr(self, f"{name}_step") for name in features]) / noise,
+        )
+        return points.assign(track=tracks), positions
 
 
-def _smooth_gaps(
-    positions: np.ndarray, variances: np.ndarray, steps: np.ndarray, seen: np.ndarray
-) -> None:
-    """Draw each unseen point towards the next, in place, as a Rauch-Tung-Striebel smoother does."""
-    for point in np.flatnonzero(~seen)[::-1]:
-        pull = variances[point] / (variances[point] + steps**2)
-        positions[point] += pull * (positions[point + 1] - positions[point])
+def _without_loose_ends(
+    points: pd.DataFrame, states: np.ndarray
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """Drop what follows a track's last sighting, and the tracks that have only one detection."""
+    tracks = points["track"]
+    last_seen = points["frame"].where(points["seen"]).groupby(tracks).transform("max")
+    detected = (points["row"] != NO_SPOT).groupby(tracks).transform("sum")
+    kept = (points["frame"] <= last_seen) & (detected > 1)
+    return points[kept].reset_index(drop=True), states[kept]
+
+
+def _as_result(detections: Result, points: pd.DataFrame) -> Result:
+    """Move the detections to their `points`, add the other points as spots, and link them all."""
+    rows = points["row"].to_numpy()
+    is_new = rows == NO_SPOT
+    spots = detections.spots.assign(detected=True, interpolated=False)
+    measured = [*detections.axes, "peak_intensity", "sigma"]
+    for column in measured:
+        if column in detections.axes or column not in spots:
+            spots.loc[rows[~is_new], column] = points[column].to_numpy()[~is_new]
+
+    spot_ids = spots["spot_id"].to_numpy()[rows]
+    spot_ids[is_new] = spots["spot_id"].max() + 1 + np.arange(is_new.sum())
+    last_detection = points["row"].mask(is_new).ffill().to_numpy(np.int64)
+    inherited = spots.filter(["radius", "region"]).iloc[last_detection].set_axis(points.index)
+    new = points[["frame", *measured]].join(inherited)
+    new = new.assign(spot_id=spot_ids, detected=False, interpolated=~points["seen"])
+    continues = np.diff(points["track"]) == 0
+    links = link_table(spot_ids[:-1][continues], spot_ids[1:][continues])
+    return detections.with_links(links, pd.concat([spots, new[is_new]]))
