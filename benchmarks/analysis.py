@@ -64,6 +64,7 @@ def confusion_table(frames: int) -> pd.DataFrame:
         for name, motion in MOTIONS.items()
     }
     shares = pd.DataFrame(found).T.filter(like="fraction_").astype(float)
+    shares.columns = shares.columns.str.removeprefix("fraction_")
     return (100 * shares).round().astype(int)
 
 

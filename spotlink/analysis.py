@@ -12,6 +12,7 @@ from bridge.movies import MovieOptions, open_movie
 from bridge.report.tables import output_folder, write_measurement
 from spotlink.tracking import SettingsSource, merged_options
 from trackers.analysis.measurement import Measurement, MeasureOptions, measure_tracks
+from trackers.calibration import Calibration
 from trackers.errors import SpotlinkError
 from trackers.methods import check_options
 from trackers.movie import Movie
@@ -172,7 +173,7 @@ def _prepared(
     options = merged_options(None, **options)
     check_options(command, options, MeasureOptions, MovieOptions)
     settings = MeasureOptions.from_options(options)
-    scale = {key: options.get(key) for key in ("pixel_size", "frame_interval")}
+    scale: dict[str, Any] = {key: options.get(key) for key in ("pixel_size", "frame_interval")}
     result = formats.read(tracks, **scale)
     if movie is None:
         return result, None, settings
@@ -194,14 +195,16 @@ def _paired(result: Result, source: Any, options: dict[str, Any]) -> tuple[Resul
     ours, theirs = result.calibration, movie.calibration
     has_size = formats.has_pixel_size(result) and ours.micrometres_per_unit
     if theirs.micrometres_per_unit and not has_size:
-        merged = replace(theirs, frame_interval=ours.frame_interval, time_unit=ours.time_unit)
-        result = formats.recalibrated(result, merged, sets_pixel_size=True)
+        result = formats.recalibrated(result, _timed_like(ours, theirs), sets_pixel_size=True)
     if theirs.seconds_per_unit and not ours.seconds_per_unit:
-        timing = {"frame_interval": theirs.frame_interval, "time_unit": theirs.time_unit}
-        result = replace(result, calibration=replace(result.calibration, **timing))
+        result = replace(result, calibration=_timed_like(theirs, result.calibration))
     formats.require_pixel_size(result, "placing spots in a movie")
     result.check_fits(movie)
     return result, movie
+
+
+def _timed_like(clock: Calibration, scale: Calibration) -> Calibration:
+    return replace(scale, frame_interval=clock.frame_interval, time_unit=clock.time_unit)
 
 
 def _named_movie(result: Result, options: dict[str, Any]) -> Movie | None:

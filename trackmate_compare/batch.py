@@ -1,5 +1,6 @@
 """Tracking and measuring many movies with the same settings, and comparing their conditions."""
 
+import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -106,6 +107,7 @@ def process_movie(
     measurement = measure_tracks(result, movie, MeasureOptions.from_options(options))
 
     own = output_folder(folder)
+    _keep_corrections(own)
     # What a killed run left, and what would not match the new files.
     for stale in (*own.glob(".*.partial*"), own / "trackmate.xml", own / "report.html"):
         stale.unlink(missing_ok=True)
@@ -122,6 +124,17 @@ def process_movie(
     row |= {key: used.get(key) for key in ("radius", "threshold", "max_distance")}
     row["trouble"] = ", ".join(c.name.lower() for c in checks if c.verdict == "trouble") or None
     return {"row": row, "tracks": measurement.tracks.to_dict("list")}
+
+
+def _keep_corrections(folder: Path) -> None:
+    """Rename any tracks that were saved over after their run, such as corrections in TrackMate."""
+    last_written = folder / "settings.json"
+    for path in (folder / "spots.csv", folder / "trackmate.xml"):
+        if path.exists() and last_written.exists():
+            saved = path.stat().st_mtime
+            if saved > last_written.stat().st_mtime:
+                stamp = time.strftime("%Y%m%d-%H%M%S", time.localtime(saved))
+                path.replace(path.with_suffix(f".edited-{stamp}{path.suffix}"))
 
 
 def _control(samples: list[Sample], named: str | None) -> str:

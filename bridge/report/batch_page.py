@@ -27,7 +27,7 @@ def write_batch_report(
         path,
         title=f"Tracks of {len(compared):,} movie{'s' * (len(compared) != 1)}",
         failures=movies[movies["error"].notna()].to_dict("records"),
-        movies=compared.fillna({"trouble": ""}).to_dict("records"),
+        movies=compared.to_dict("records"),
         has_pages=has_pages,
         labels=labels,
         plots=[

@@ -1,13 +1,15 @@
-"""One look for every figure, drawn without pyplot so that no window or global state is touched."""
+"""One look for every figure, drawn without pyplot so that no window opens."""
 
 import base64
 import io
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from bridge.files import PathLike, atomic_output, check_output
 from trackers.errors import SpotlinkError
@@ -17,7 +19,7 @@ FIGURE_FORMATS = ("png", "svg", "pdf")
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555"]
 
 _STYLE: dict[Any, Any] = {
-    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "font.size": 9,
@@ -25,12 +27,14 @@ _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "spotlink",
 }
+# The style and the formula parser are shared between threads, such as those of a Dask worker.
+_LOCK = threading.RLock()
 
 
 @contextmanager
 def drawing(width: float = 4.2, height: float = 3.0) -> Iterator[Figure]:
     """Yield a new figure of that size in inches, with the house style in force."""
-    with matplotlib.rc_context(_STYLE):
+    with _LOCK, matplotlib.rc_context(_STYLE):
         yield Figure(figsize=(width, height), layout="constrained")
 
 
@@ -43,7 +47,7 @@ def figure_bytes(figure: Figure, format_name: str, dpi: float = 200) -> bytes:
     """Render a figure in one of `FIGURE_FORMATS`. The same figure gives the same bytes."""
     undated: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
     buffer = io.BytesIO()
-    with matplotlib.rc_context(_STYLE):
+    with _LOCK, matplotlib.rc_context(_STYLE):
         figure.savefig(buffer, format=format_name, dpi=dpi, metadata=undated.get(format_name))
     return buffer.getvalue()
 

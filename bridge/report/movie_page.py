@@ -8,7 +8,7 @@ import pandas as pd
 from bridge.formats import has_pixel_size
 from bridge.report import plots
 from bridge.report.figures import save_figure
-from bridge.report.overlay import draw_overlay
+from bridge.report.overlay import MOST_LINKS, draw_overlay
 from bridge.report.page import TEMPLATES, write_page
 from bridge.report.player import player_data
 from bridge.report.summaries import headlines
@@ -32,7 +32,10 @@ def write_report(
     observed, units = observed_only(result), measurement.units
     steps = Steps.of(observed)
     course = checks.time_course(observed, _signal(observed, movie, measurement))
-    overlay = plots.Plot(draw_overlay(result, movie), "tracks", "The tracks.")
+    caption = (
+        f"The first {MOST_LINKS:,} links." if len(result.links) > MOST_LINKS else "All tracks."
+    )
+    overlay = plots.Plot(draw_overlay(result, movie), "tracks", caption)
     motion = list(plots.motion_plots(measurement))
     evidence = []
     if len(steps.lags):

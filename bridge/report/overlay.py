@@ -1,6 +1,7 @@
 """A still picture of tracks over their movie."""
 
 import math
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -16,7 +17,7 @@ from trackers.result import Result
 
 _INCHES = 6.0
 _PROJECTED_FRAMES = 24
-_MOST_LINKS = 100_000
+MOST_LINKS = 100_000
 # Beyond this, lines go into an SVG as pixels: an editor could not open so many paths.
 _MOST_VECTOR_LINKS = 3_000
 
@@ -81,10 +82,10 @@ def _draw_tracks(axes: Axes, result: Result) -> None:
     points = result.spots[["x", "y"]].to_numpy()
     sources, targets = result.link_rows()
     if len(sources) == 0:
-        x, y = points[:_MOST_LINKS].T
+        x, y = points[:MOST_LINKS].T
         axes.plot(x, y, ".", color="#ffd23f", markersize=2, rasterized=len(x) > _MOST_VECTOR_LINKS)
         return
-    first = np.argsort(sources, kind="stable")[:_MOST_LINKS]
+    first = np.argsort(sources, kind="stable")[:MOST_LINKS]
     sources, targets = sources[first], targets[first]
     track_ids = result.spots["track_id"].to_numpy(np.int64, na_value=0)[sources]
     # One broken line for each shade is far quicker to draw than a line for each link.
@@ -106,6 +107,6 @@ def _draw_scale_bar(axes: Axes, calibration: Calibration, width: float) -> None:
     power = 10 ** math.floor(math.log10(whole / 5))
     length = max(step * power for step in (1, 2, 5) if step * power <= whole / 4.99)
     start, stop = 0.96 - length / whole, 0.96
-    placed = {"color": "white", "transform": axes.transAxes}
+    placed: dict[str, Any] = {"color": "white", "transform": axes.transAxes}
     axes.plot([start, stop], [0.04, 0.04], linewidth=3, solid_capstyle="butt", **placed)
     axes.text((start + stop) / 2, 0.052, f"{length:g} {unit}", ha="center", va="bottom", **placed)

@@ -15,7 +15,7 @@ from trackers.result import Result
 from trackers.runtime import parallel_map
 
 MOST_FRAMES = 400
-MOST_MARKS = 200_000
+MOST_MARKS = 300_000
 PICTURE_BYTES = 9_000_000
 _LARGEST_PICTURE = 768
 _CANVAS_PIXELS = 1400

@@ -115,6 +115,8 @@ def condition_plot(movies: pd.DataFrame, means: pd.DataFrame, measure: str, labe
         names = [literal(name) for name in means["condition"]]
         slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if len("".join(names)) > 36 else {}
         axes.set_xticks(range(len(names)), names, **slant)
+        axes.update_datalim([(0, 0)])
+        axes.autoscale_view()
         axes.set_xlim(-0.5, len(names) - 0.4)
     return Plot(figure, measure, f"{label}.")
 

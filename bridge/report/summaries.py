@@ -19,7 +19,7 @@ def shown(value: Any) -> str:
     if value is None or (isinstance(value, Real) and math.isnan(value)):
         return "\N{EN DASH}"
     if isinstance(value, Real):
-        return f"{value:,.0f}" if 999 < abs(value) < 1e9 else f"{value:.3g}"
+        return f"{value:,.0f}" if 999 < math.fabs(value) < 1e9 else f"{value:.3g}"
     return str(value)
 
 
@@ -31,13 +31,13 @@ def headlines(summary: dict[str, Any], units: Units) -> dict[str, str]:
 
     coefficient = quantity("diffusion_coefficient", units.diffusion)
     if pd.notna(low := summary["diffusion_coefficient_low"]):
-        coefficient += f" ({shown(low)} to {shown(summary['diffusion_coefficient_high'])})"
+        coefficient += f" ({_span(low, summary['diffusion_coefficient_high'])})"
     return {
         "Tracks": quantity("n_tracks"),
         "Diffusion coefficient": coefficient,
         "Anomalous exponent": quantity("anomalous_exponent"),
         "Mean speed": quantity("mean_speed", units.speed),
-        "Median duration": quantity("median_duration", units.time),
+        "Median duration": quantity("median_duration", units.time.replace("frame", "frames")),
     }
 
 
@@ -64,10 +64,14 @@ def readable_comparison(comparison: pd.DataFrame, labels: dict[str, str]) -> pd.
             "Movies": f"{row.n_movies} and {row.n_control_movies}",
             "Means": f"{shown(row.mean)} and {shown(row.control_mean)}",
             "Difference": shown(row.difference),
-            "95% interval": f"{shown(row.difference_low)} to {shown(row.difference_high)}",
+            "95% interval": _span(row.difference_low, row.difference_high),
             "Adjusted p": shown(row.p_adjusted),
         }
         for row in comparison.itertuples()
         if row.measure in labels
     ]
     return pd.DataFrame(rows)
+
+
+def _span(low: float, high: float) -> str:
+    return shown(None) if math.isnan(low) else f"{shown(low)} to {shown(high)}"

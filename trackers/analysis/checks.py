@@ -66,6 +66,8 @@ def cut_off_steps(result: Result, steps: Steps) -> Check:
         "Either longer steps were cut off, so that speeds and D read low: raise --max-distance. "
         "Or these steps join unrelated spots: raise --threshold."
     )
+    if not is_limit:
+        advice += " The limit is unknown, so this may also be the particles' true top speed."
     return Check(name, "trouble", f"{finding} {advice}")
 
 
@@ -117,8 +119,10 @@ def common_motion(steps: Steps, is_removed: bool) -> Check:
         return Check(name, "unchecked", "There are too few steps.")
     share = (vectors.mean(axis=0) ** 2).sum() / ((vectors**2).sum(axis=1).mean() or 1)
     finding = f"The mean velocity of all tracks is {np.sqrt(share):.0%} of a typical step a frame."
-    if share <= _MOST_DRIFT or not _is_shared(vectors, steps.track_ids[is_plain]):
+    if share <= _MOST_DRIFT:
         return Check(name, "passed", finding)
+    if not _is_shared(vectors, steps.track_ids[is_plain]):
+        return Check(name, "unchecked", f"{finding} Too few tracks share it to call it drift.")
     advice = "This inflates D and looks like transport. If it is the stage, use --remove-drift."
     return Check(name, "trouble", f"{finding} {advice}")
 
