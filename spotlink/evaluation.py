@@ -13,7 +13,6 @@ from trackers.errors import SpotlinkError
 from trackmate_compare import scores, simulation
 from trackmate_compare.chains import on_one_grid
 from trackmate_compare.scores import GATE, Scores
-from trackmate_compare.simulation.files import write_simulation
 
 if TYPE_CHECKING:
     from trackmate_compare.comparison import Comparison
@@ -87,6 +86,8 @@ def simulate(
         given = formats.recalibrated(given, calibration, sets_pixel_size=True)
         simulated = simulation.simulate(look, given)
     if output:
+        from trackmate_compare.simulation.files import write_simulation
+
         inputs = [tracks] if isinstance(tracks, str | Path) else []
         write_simulation(simulated, output, truth, inputs)
     elif truth:
@@ -154,7 +155,7 @@ def compare(
         With ``scores``, a DataFrame of every run; ``tables``; and ``write(folder)``.
     """
     from trackmate_compare import planning
-    from trackmate_compare.comparison import Comparison, prepared_folder
+    from trackmate_compare.comparison import STORE, Comparison, prepared_folder
     from trackmate_compare.entrants import baseline_name, entrants_from
     from trackmate_compare.jobs import run_jobs
     from trackmate_compare.runs import Plan, execute
@@ -185,7 +186,7 @@ def compare(
         gate=_gate(gate, calibration),
     )
     inputs = [*sources.paths, *(file for entrant in entrants for file in entrant.files)]
-    store = prepared_folder(output, inputs) / ".jobs" if output else None
+    store = prepared_folder(output, inputs) / STORE if output else None
     runs = execute(plan, partial(run_jobs, store=store, workers=workers, scheduler=scheduler))
     comparison = Comparison(plan, runs, inputs)
     if output:

@@ -10,15 +10,17 @@ from typing import Any
 import pandas as pd
 
 from bridge.files import PathLike, atomic_output, check_output
+from bridge.report.tables import output_folder, write_tables
 from bridge.settings_file import write_settings
 from trackers.errors import SpotlinkError
 from trackmate_compare.report.accuracy import MEASURES, accuracy_tables, row_title, with_rows
 from trackmate_compare.report.consensus import consensus_tables, differences
 from trackmate_compare.report.notes import provenance, settings_note
-from trackmate_compare.report.table import FAILED, Table, csv_text
+from trackmate_compare.report.table import FAILED, Table
 from trackmate_compare.runs import TUNED, Plan, Run
 
 REPORT = "report.html"
+STORE = ".jobs"
 _FILES = (REPORT, "scores.csv", "tables.md", "tables.tex", "differences.csv")
 _TEMPLATE = Path(__file__).with_name("report") / "comparison.html"
 _DETAILS = ("p-track-", "beta-", "by-", "settings")
@@ -77,18 +79,23 @@ class Comparison:
         """Write the report, the tables and any tuned settings into a folder; return the report."""
         folder = prepared_folder(folder, self._inputs)
         tables = self.tables.values()
-        texts = {
-            "scores.csv": csv_text(self.scores.set_index("movie")),
-            "tables.md": "\n".join(table.markdown() for table in tables),
-            "tables.tex": "\n".join(table.latex() for table in tables),
-            **{f"tables/{table.name}.csv": csv_text(table.frame) for table in tables},
-        }
+        sheets = {f"tables/{table.name}.csv": table.frame.reset_index() for table in tables}
+        sheets["scores.csv"] = self.scores
         if not self._plan.has_truth:
-            listed = differences(self._runs, self._plan)
-            texts["differences.csv"] = csv_text(listed.set_index("movie"))
-        for name, text in texts.items():
-            with atomic_output(self._output(folder / name)) as temporary:
-                temporary.write_text(text, encoding="utf-8", errors="replace", newline="")
+            sheets["differences.csv"] = differences(self._runs, self._plan)
+        # Tables of an earlier comparison must not pass for this one's.
+        record = folder / STORE / "tables.txt"
+        earlier = record.read_text().split() if record.exists() else []
+        for path in [folder / "differences.csv", *folder.glob("tables/*.csv")]:
+            if path.relative_to(folder).as_posix() in set(earlier) - sheets.keys():
+                check_output(path, self._inputs).unlink(missing_ok=True)
+        for name in sheets:
+            self._output(folder / name)
+        write_tables(sheets, folder)
+        record.write_text("\n".join(sheets))
+        for name, form in {"tables.md": Table.markdown, "tables.tex": Table.latex}.items():
+            with atomic_output(folder / name) as temporary:
+                temporary.write_text("\n".join(map(form, tables)), "utf-8", "replace")
         for name, run in self._tuned().items():
             write_settings(run.saved, self._output(folder / "settings" / name))
         self._write_report(folder / REPORT)
@@ -153,15 +160,14 @@ class Comparison:
 
 def prepared_folder(folder: PathLike, inputs: Sequence[Path]) -> Path:
     """Create the folder for a comparison's files, refusing one in which they cannot be written."""
-    folder = Path(folder).expanduser()
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise SpotlinkError(
-            f"Cannot use {folder} as a folder for the report: {error.strerror}. Choose another."
-        ) from error
+    folder = output_folder(folder)
     for name in _FILES:
-        check_output(folder / name, inputs)
+        if check_output(folder / name, inputs).exists() and not (folder / STORE).is_dir():
+            raise SpotlinkError(
+                f"{folder / name} is not from an earlier comparison, and would be overwritten. "
+                "Choose another folder."
+            )
+    output_folder(folder / STORE)
     return folder
 
 

@@ -205,7 +205,7 @@ class _Search:
             method = self.entrant.build(
                 example.movie.calibration, **options, min_length=self.lengths[0]
             )
-            detections = example.detections(method.detector)
+            detections = example.detections(self._searched(method.detector))
             result = method.link(detections, example.movie)
             betas += self._betas(example.truth, result) / len(self.examples)
             n_found += len(detections.spots)
@@ -230,11 +230,15 @@ class _Search:
             options["gap_distance"] = _rounded(point["gap_ratio"] * distance)
         if "surplus" in point:
             options["radius"] = method.detector.radius or settled.get("radius", 2.0)
-            detector = method.detector.filled(radius=options["radius"])
+            detector = self._searched(method.detector).filled(radius=options["radius"])
             found = [example.candidates(detector).spots["quality"] for example in self.examples]
             wanted = point["surplus"] * self._n_true()
             options["threshold"] = _quality_at(np.concatenate(found), wanted)
         return options
+
+    def _searched(self, detector: Detector) -> Detector:
+        """Stand our faster LoG in for Fiji's, whose spots are the same. The final run is Fiji's."""
+        return LogDetector(**detector.model_dump()) if self.entrant.fiji else detector
 
     def _betas(self, truth: Chains, result: Result) -> np.ndarray:
         found, branches = Chains.of(result), result.as_branches()

@@ -46,7 +46,13 @@ def score(truth: str, found: str, as_json: bool, **options: Any) -> None:
     Both files may be in any format that spotlink reads. Gaps in FOUND earn nothing, so track with
     --fill-gaps.
     """
-    scores = spotlink.score(truth, found, **given(options))
+    from bridge.formats import reading_notes
+
+    results = {path: spotlink.read(path) for path in (truth, found)}
+    scores = spotlink.score(results[truth], results[found], **given(options))
+    for path, result in results.items():
+        for note in reading_notes(result):
+            click.echo(f"{path}: {note}", err=True)
     if as_json:
         click.echo(json.dumps({k: None if math.isnan(v) else v for k, v in scores.items()}))
         return

@@ -26,6 +26,7 @@ FACTORS = {"scenario": "scenario", "snr": "SNR", "density": "density", "sigma": 
 COST_FORMATS = {"Time (s)": ".2f", "Memory (MB)": ".0f", "Failed": "d"}
 BEST_TRACKMATE = "best TrackMate"
 MODES = {DEFAULT: "default settings", TUNED: "tuned settings"}
+_KALMAN = "trackmate-kalman"
 _QUALITIES = [measure for measure in MEASURES if measure != "rmse"]
 
 
@@ -33,13 +34,19 @@ def with_rows(scores: pd.DataFrame, plan: Plan) -> pd.DataFrame:
     """Prepare scores for the tables: failures at 0, a ``row`` title, and the best TrackMate."""
     scores = scores.fillna(dict.fromkeys(_QUALITIES, 0.0))
     scores = scores.assign(rmse=scores["rmse"].where(scores["tp"] > 0))
-    family = [e.label for e in plan.entrants if e.method in (OWN_BASELINE, *FIJI_METHODS)]
+    family = _trackmates(plan)
     tuned = scores[(scores["settings"] == TUNED) & scores["method"].isin(family)]
-    if tuned["method"].nunique() > 1:
+    linkers = {family[label] == _KALMAN for label in tuned["method"]}
+    if len(linkers) > 1:
         best = tuned.loc[tuned.groupby("movie", sort=False)["beta"].idxmax()]
         scores = pd.concat([scores, best.assign(method=BEST_TRACKMATE)], ignore_index=True)
     scores = scores.sort_values("settings", kind="stable")
     return scores.assign(row=list(map(row_title, scores["method"], scores["settings"])))
+
+
+def _trackmates(plan: Plan) -> dict[str, str]:
+    """Return the method of each row that is TrackMate, real or ours, by label."""
+    return {e.label: e.method for e in plan.entrants if e.method in (OWN_BASELINE, *FIJI_METHODS)}
 
 
 def row_title(label: str, mode: str) -> str:
@@ -58,7 +65,9 @@ def accuracy_tables(scores: pd.DataFrame, plan: Plan) -> Iterator[Table]:
     for mode, part in modes.items():
         title = f"Mean scores, {MODES[mode]}"
         table = summary(f"summary-{mode}", title, part, "method")
-        yield _noted(table, settings_note(plan, mode), failure_note(part), provenance(plan))
+        yield _noted(
+            table, settings_note(plan, mode), _best_note(part), failure_note(part), provenance(plan)
+        )
     yield from _paired(scores, plan)
     yield from _views(scores, plan)
     for mode, part in modes.items():
@@ -124,7 +133,10 @@ def _paired(scores: pd.DataFrame, plan: Plan) -> Iterator[Table]:
         return
     betas, p_tracks = (_pivot(scores, "movie", "row", measure) for measure in ("beta", "p_track"))
     ran = ~scores.groupby("row")["failed"].all()
-    tuned = [row_title(label, TUNED) for label in (BEST_TRACKMATE, plan.baseline.label)]
+    tuned = [
+        row_title(label, TUNED)
+        for label in (BEST_TRACKMATE, plan.baseline.label, *_trackmates(plan))
+    ]
     for mode, choices in {DEFAULT: [plan.baseline.label], TUNED: tuned}.items():
         baseline = next((row for row in choices if ran.get(row)), None)
         part = scores[scores["settings"] == DEFAULT] if mode == DEFAULT else scores
@@ -137,7 +149,9 @@ def _paired(scores: pd.DataFrame, plan: Plan) -> Iterator[Table]:
         table = Table(f"paired-{mode}", f"Differences from {baseline}", frame, formats=formats)
         yield _noted(
             table,
-            "Intervals are Student's, on the differences movie by movie. Error is 1 - beta.",
+            "Low and high bound Student's 95% interval of the mean difference over the movies. "
+            "Error is 1 - beta.",
+            _best_note(part),
             settings_note(plan, mode),
             failure_note(part),
             provenance(plan),
@@ -150,7 +164,7 @@ def _against(betas: pd.DataFrame, p_tracks: pd.DataFrame, row: str, baseline: st
         mean, low, high = mean_interval((values[row] - values[baseline]).to_numpy())
         line[name] = mean
         if len(values) > 1:
-            line[f"{name}, 95% interval"] = f"{low:+.3f} to {high:+.3f}"
+            line |= {f"{name} low": low, f"{name} high": high}
     gains, error = betas[row] - betas[baseline], 1 - betas[baseline].mean()
     return line | {
         "Higher beta": f"{(gains > 0).sum()} of {len(gains)}",
@@ -180,6 +194,11 @@ def _pivot(scores: pd.DataFrame, rows: str, columns: str, measure: str) -> pd.Da
 def _best(values: pd.DataFrame) -> pd.DataFrame:
     """Mark the highest value in each column, unless all are equal."""
     return values.eq(values.max()) & values.gt(values.min())
+
+
+def _best_note(scores: pd.DataFrame) -> str:
+    text = f"For each movie, {BEST_TRACKMATE} is the better in beta of its LAP and Kalman trackers."
+    return text * (BEST_TRACKMATE in scores["method"].array)
 
 
 def _noted(table: Table, *notes: str) -> Table:

@@ -137,7 +137,7 @@ def _overlay(
     columns = min(len(matches), 4) if len(matches) not in (5, 6, 9) else 3
     lines = math.ceil(len(matches) / columns)
     side = 11 / max(columns, 3)
-    with drawing(side * columns, (side + 0.35) * lines + 0.3) as figure:
+    with drawing(side * columns, (side + 0.4) * lines + 0.5) as figure:
         for number, (row, match) in enumerate(matches.items(), start=1):
             axes = figure.add_subplot(lines, columns, number, facecolor="black")
             if movie is not None:

@@ -4,6 +4,7 @@ import pandas as pd
 
 from trackers.settings import flag
 from trackmate_compare.entrants import REAL_BASELINE
+from trackmate_compare.jobs import digest
 from trackmate_compare.runs import DEFAULT, Plan
 
 
@@ -16,9 +17,8 @@ def provenance(plan: Plan) -> str:
         version = baseline.files[-1].stem.replace("_", "").replace("-", " ", 1)
         row = f"The TrackMate row ({baseline.label}) is the real {version}, run in Fiji."
     else:
-        row = "The TrackMate row is log-lap, spotlink's implementation of TrackMate's LoG and LAP"
+        row = "The TrackMate row is not the real one but log-lap, spotlink's own LoG and LAP"
         row += "." if baseline.label == baseline.method else f" ({baseline.label})."
-        row += " The real TrackMate's LAP tracker was not run."
     return f"{row} {plan.suite.about}".strip()
 
 
@@ -35,11 +35,12 @@ def settings_note(plan: Plan, mode: str) -> str:
         )
     tuning = plan.tuning
     if tuning.cases:
-        names = {case.name for case in plan.suite.cases}
-        seen = sum(case.name in names for case in tuning.cases)
-        where = f"on {len(tuning.cases)} separate movies, with one set of settings for all"
-        if seen:
-            where = where.replace("separate ", "") + f"; {seen} of them have a scored movie's name"
+        scored = {digest(case) for case in plan.suite.cases}
+        seen = sum(digest(case) in scored for case in tuning.cases)
+        movies = "movie" if len(tuning.cases) == 1 else "movies"
+        where = f"on {len(tuning.cases)} {'' if seen else 'separate '}{movies}"
+        where += f", of which {seen} also scored, which flatters it" * bool(seen)
+        where += "; one set of settings then served every movie"
     elif tuning.on_twins:
         where = "on a separate simulation of each scene, with another seed"
     else:

@@ -1,4 +1,4 @@
-"""A table for publication, and its forms as plain text, CSV, Markdown and LaTeX."""
+"""A table for publication, and its forms as plain text, Markdown and LaTeX."""
 
 import math
 import re
@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
-
-from bridge.formats.table import spreadsheet_text
 
 FAILED = "failed"
 _LATEX = {
@@ -104,20 +102,6 @@ class Table:
             for row in self.rows()
         )
         return [list(map(escape, self.header)), *rows]
-
-
-def csv_text(frame: pd.DataFrame) -> str:
-    """Return a table as CSV, with its index first, in which no text can act as a formula."""
-
-    def cell(value: Any) -> str:
-        if isinstance(value, str):
-            return spreadsheet_text(value)
-        if pd.isna(value):
-            return ""
-        return f"{value:.10g}" if isinstance(value, float) else str(value)
-
-    lines = [(frame.index.name, *frame.columns), *frame.itertuples(name=None)]
-    return "".join(",".join(map(cell, line)) + "\n" for line in lines)
 
 
 def _shown(value: Any, spec: str) -> str:
