@@ -47,12 +47,12 @@ class KalmanBank:
         self.covariances = np.einsum("ik...,lk->il...", moved, transition) + self._process
 
     def innovations(self, tracks: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return `values`, (n, quantities), less what `tracks` predict, and the variance of that."""
+        """Return `values`, (n, quantities), less what `tracks` predict, and its variance."""
         predicted, variances = self.means[0], self.covariances[0, 0]
         return values - predicted.take(tracks, 0), variances.take(tracks, 0) + self._noise
 
     def update(self, values: np.ndarray, measured: np.ndarray) -> None:
-        """Correct the tracks that were `measured`, (tracks,), with `values`, (tracks, quantities)."""
+        """Correct the `measured` tracks, (tracks,), with `values`, (tracks, quantities)."""
         innovations, variances = self.innovations(np.arange(len(values)), values)
         gains = self.covariances[0] * (measured[:, np.newaxis] / variances)
         self.means += gains * innovations

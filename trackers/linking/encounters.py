@@ -4,7 +4,8 @@ import numpy as np
 
 from trackers.linking.gating import nearby_pairs
 
-_CLOSE_SIGMAS = 3.0
+_CLOSE_SIGMAS = 2.4
+_CONFUSABLE_SIGMAS = 1.5
 _WINDOW = 25
 _STUDENT_DEGREES = 8
 _MAX_EVIDENCE = 12.0
@@ -52,6 +53,8 @@ def settle_encounters(
     close = close.where(close.sources < close.targets)
     looks = looks.copy()
     looks[close.sources] = looks[close.targets] = np.nan
+    closest = close.where(close.squared_distances < _CONFUSABLE_SIGMAS**2)
+    is_confusable = np.isin(np.arange(len(tracks)), [closest.sources, closest.targets])
     numbers, firsts = np.unique(tracks, return_index=True)
     paths = dict(zip(numbers, np.split(np.arange(len(tracks)), firsts[1:]), strict=False))
     settled_until: dict[tuple[int, ...], int] = {}
@@ -64,8 +67,11 @@ def settle_encounters(
         a, b = (paths[name] for name in names)
         during_a, during_b = _pass_of(a, b, frame, frames, scaled)
         settled_until[names] = frames[a[during_a]][-1] - 1
-        before = [looks[p[: s.start + 1][-_WINDOW:]] for p, s in [(a, during_a), (b, during_b)]]
-        after = [looks[p[s.stop - 1 :][:_WINDOW]] for p, s in [(a, during_a), (b, during_b)]]
+        before, after = zip(
+            _looks_around(a, during_a, looks, is_confusable),
+            _looks_around(b, during_b, looks, is_confusable),
+            strict=True,
+        )
         evidence = sum(
             (1 if i != j else -1) * _resemblance(before[i], after[j], drift)
             for i in range(2)
@@ -101,9 +107,18 @@ def _pass_of(
     return slice(i - lead, i + length), slice(j - lead, j + length)
 
 
+def _looks_around(
+    path: np.ndarray, during: slice, looks: np.ndarray, is_confusable: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a path's clean looks before a pass, and after it until it may be confused again."""
+    later = path[during.stop - 1 :][:_WINDOW]
+    later = later[: 1 + np.argmax(np.r_[is_confusable[later[1:]], True])]
+    before, after = looks[path[: during.start + 1][-4 * _WINDOW :]], looks[later]
+    return before[~np.isnan(before).any(axis=1)][-_WINDOW:], after[~np.isnan(after).any(axis=1)]
+
+
 def _resemblance(before: np.ndarray, after: np.ndarray, drift: np.ndarray) -> float:
     """Return the log of how much likelier two runs of looks are from one particle than from two."""
-    before, after = (looks[~np.isnan(looks).any(axis=1)] for looks in (before, after))
     if min(len(before), len(after)) == 0:
         return 0.0
     same = 1 / len(before) + 1 / len(after) + drift**2 * (len(before) + len(after)) / 2

@@ -87,7 +87,7 @@ def test_gaussfit_is_not_pulled_by_a_neighbour_or_a_slope():
 def test_gaussfit_rejects_the_hot_pixel_and_the_broad_blob_that_sef_accepts():
     one = pd.DataFrame({"frame": [0], "x": [15.0], "y": [15.0]})
     frames = render(one, 1, (64, 64)).astype(float)
-    frames += render(one + [0, 30, 30], 1, (64, 64), sigma=4.5, peak=900, background=0)
+    frames += render(one.assign(x=45, y=45), 1, (64, 64), sigma=4.5, peak=900, background=0)
     frames[0, 45, 15] += 1500
     movie = Movie.from_array(frames)
     assert len(SefDetector(radius=2.1).detect(movie).spots) >= 3
