@@ -19,6 +19,7 @@ def read(
     frame_interval: float | str | None = None,
     hidden: bool = False,
     edges: PathLike | None = None,
+    movie: Any = None,
 ) -> Result:
     """Read spots and tracks from a file, a table or an array.
 
@@ -38,6 +39,9 @@ def read(
         ``track_visible``. Either way it is written back, hidden, to a TrackMate file.
     edges : path, optional
         TrackMate's table of edges, when `source` is its table of spots.
+    movie : path, array or Movie, optional
+        The movie that the spots are from, so that TrackMate opens them over it. It gives the
+        pixel size and the frame interval where `source` has none.
 
     Returns
     -------
@@ -49,7 +53,12 @@ def read(
         For a file that is damaged, ambiguous or of another kind, with the cause and the fix.
     """
     return formats.read(
-        source, pixel_size=pixel_size, frame_interval=frame_interval, hidden=hidden, edges=edges
+        source,
+        pixel_size=pixel_size,
+        frame_interval=frame_interval,
+        hidden=hidden,
+        edges=edges,
+        movie=movie,
     )
 
 

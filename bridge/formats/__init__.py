@@ -14,7 +14,7 @@ import pandas as pd
 from bridge.files import PathLike, atomic_output, check_output, existing_input
 from bridge.formats.names import OUTPUT_FORMATS
 from bridge.formats.notes import reading_notes
-from bridge.formats.scale import has_pixel_size, recalibrated, require_pixel_size
+from bridge.formats.scale import has_pixel_size, over_movie, recalibrated, require_pixel_size
 from trackers.errors import SpotlinkError
 from trackers.result import Result
 
@@ -39,6 +39,7 @@ def read(
     frame_interval: float | str | None = None,
     hidden: bool = False,
     edges: PathLike | None = None,
+    movie: Any = None,
 ) -> Result:
     """Read spots and tracks. What had to be assumed is in the result's `reading_notes`.
 
@@ -51,6 +52,8 @@ def read(
         Whether to include what a TrackMate file hides, marked ``visible`` and ``track_visible``.
     edges : path, optional
         TrackMate's table of edges, when `source` is its table of spots.
+    movie : path, array or Movie, optional
+        The movie that the spots are from; see `over_movie`.
     """
     if isinstance(source, Result):
         result = source
@@ -66,13 +69,14 @@ def read(
         result = _function("arrays:from_array")(np.asarray(source))
     if hidden:
         result = _function("trackmate.hidden:revealed")(result)
-    if pixel_size is None and frame_interval is None:
+    if pixel_size is None and frame_interval is None and movie is None:
         return result
-    from bridge.movies import MovieOptions
+    from bridge.movies import MovieOptions, open_movie
 
     given = MovieOptions.from_options({"pixel_size": pixel_size, "frame_interval": frame_interval})
     calibration = given.calibrate(result.calibration)
-    return recalibrated(result, calibration, sets_pixel_size=pixel_size is not None)
+    result = recalibrated(result, calibration, sets_pixel_size=pixel_size is not None)
+    return result if movie is None else over_movie(result, open_movie(movie, given))
 
 
 def output_format(path: PathLike, format_name: str | None = None) -> str:
@@ -120,21 +124,21 @@ def write_all(
         raise SpotlinkError(f"--format {format_name} needs an output whose name ends in {suffix}.")
     written = list(formats)
     with ExitStack() as outputs:
-        shown = result
-        for path, name in formats.items():
-            if name == "trackmate":
-                from bridge.formats.trackmate import movie_copy, writer
 
-                if movie_copy.is_needed(shown):
-                    copy = movie_copy.free_path(path, [movie, *written])
-                    origin = movie_copy.write(shown, outputs.enter_context(atomic_output(copy)))
-                    shown = replace(shown, origin=replace(origin, path=copy))
-                    written.append(copy)
-                writer.write_trackmate(shown, outputs.enter_context(atomic_output(path)))
-            else:
-                resolve_name(OUTPUT_FORMATS[name].writer)(
-                    result, outputs.enter_context(atomic_output(path))
-                )
+        def temporary(path: Path) -> Path:
+            return outputs.enter_context(atomic_output(path))
+
+        for path, name in formats.items():
+            if name == "trackmate" and result.origin and not result.origin.opens_as_tracked:
+                from bridge.formats.trackmate import movie_copy
+
+                if source := movie_copy.source_for(result):
+                    written.append(copy := movie_copy.free_path(path, [movie, *written]))
+                    movie_copy.write(source, result.calibration, temporary(copy))
+                    result = replace(
+                        result, origin=replace(source, path=copy, opens_as_tracked=True)
+                    )
+            resolve_name(OUTPUT_FORMATS[name].writer)(result, temporary(path))
     return written
 
 

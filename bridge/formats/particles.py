@@ -1,4 +1,4 @@
-"""XML that lists each particle's detections: TrackMate's simple Tracks file, and the challenge's."""
+"""XML that lists particles' detections: TrackMate's simple Tracks file, and the challenge's."""
 
 from dataclasses import replace
 from pathlib import Path

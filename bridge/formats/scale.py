@@ -10,6 +10,7 @@ import pandas as pd
 
 from trackers.calibration import Calibration
 from trackers.errors import SpotlinkError
+from trackers.movie import Movie, MovieOrigin
 from trackers.result import Result
 
 UNNAMED_UNIT = "unit"
@@ -61,10 +62,25 @@ def recalibrated(result: Result, calibration: Calibration, *, sets_pixel_size: b
     if sets_pixel_size and not has_pixel_size(result):
         spots = in_pixels(spots, calibration, _unit_ratio(old, calibration))
         carried = {key: value for key, value in carried.items() if key != _UNKNOWN}
-    origin = result.origin
-    if origin and (calibration.voxel_size(3) != old.voxel_size(3)).any():
-        origin = replace(origin, opens_as_tracked=False)
+    origin = _rescaled(result.origin, old, calibration)
     return replace(result, spots=spots, calibration=calibration, carried=carried, origin=origin)
+
+
+def over_movie(result: Result, movie: Movie) -> Result:
+    """Name the movie that a result is from. Its scale fills in what the result lacks."""
+    own, theirs = result.calibration, movie.calibration
+    lacks_length = not has_pixel_size(result) or is_pixel_unit(own.length_unit)
+    if is_pixel_unit(theirs.length_unit):
+        require_pixel_size(result, "placing spots on a movie without a pixel size")
+    time = theirs if own.time_unit in ("frame", UNNAMED_UNIT) else own
+    calibration = replace(
+        theirs if lacks_length else own,
+        frame_interval=time.frame_interval,
+        time_unit=time.time_unit,
+    )
+    result = recalibrated(result, calibration, sets_pixel_size=True)
+    result.check_fits(movie)
+    return replace(result, origin=_rescaled(movie.origin, theirs, calibration))
 
 
 def in_pixels(spots: pd.DataFrame, calibration: Calibration, units: float = 1.0) -> pd.DataFrame:
@@ -72,6 +88,12 @@ def in_pixels(spots: pd.DataFrame, calibration: Calibration, units: float = 1.0)
     sizes = dict(zip("xyz", calibration.voxel_size(3), strict=True))
     sizes["radius"] = calibration.pixel_width
     return spots.assign(**{k: spots[k] / (size / units) for k, size in sizes.items() if k in spots})
+
+
+def _rescaled(origin: MovieOrigin | None, old: Calibration, new: Calibration) -> MovieOrigin | None:
+    if origin and (new.voxel_size(3) != old.voxel_size(3)).any():
+        return replace(origin, opens_as_tracked=False)
+    return origin
 
 
 def _unit_ratio(old: Calibration, new: Calibration) -> float:

@@ -59,7 +59,7 @@ def _converted(column: pd.Series) -> pd.Series:
 
 
 def _track_numbers(column: pd.Series) -> pd.Series:
-    """Give numbers to tracks that have names. -1, which programs give unlinked spots, is no track."""
+    """Give numbers to tracks that have names. Programs give unlinked spots -1, which is none."""
     if column.dtype.kind == "O" and column.astype("string").str.contains(r"[^\W\d]").any():
         with suppress(SpotlinkError):
             return _track_numbers(table.numbers(column))

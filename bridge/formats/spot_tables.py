@@ -30,7 +30,7 @@ def read_spot_table(path: Path, edges: Path | None = None) -> Result:
             path,
             _is_header,
             text_columns=(*spotlink_csv.TEXT_COLUMNS, "label"),
-            has_subheaders=True,
+            has_subheaders=exports.is_export,
         )
     except table.NoHeaderError:
         found = None
@@ -41,6 +41,7 @@ def read_spot_table(path: Path, edges: Path | None = None) -> Result:
             "It is not a track file that spotlink reads (spotlink convert -h lists them). "
             "A table needs a header row with frame, x and y, and must be saved as CSV in UTF-8."
         )
+    spotlink_csv.check_whole(found.rows, path)
     return _from_table(found, edges)
 
 

@@ -1,5 +1,6 @@
 """spotlink's own CSV: a row per spot, under one header row."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,15 @@ def write_table(columns: Mapping[Any, Any], path: Path) -> None:
     with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
         file.write(",".join(table.spreadsheet_text(str(name)) for name in columns) + "\n")
         write_rows(file, [*parts[:-1], "\n"], len(next(iter(columns.values()))))
+
+
+def check_whole(rows: pd.DataFrame, path: Path) -> None:
+    """Refuse a table of ours that breaks off within its last row."""
+    if VERSION_COLUMN in rows and rows[VERSION_COLUMN].tail(1).hasnans:
+        with path.open("rb") as file:
+            file.seek(-1, os.SEEK_END)
+            if file.read() not in b"\r\n":
+                raise SpotlinkError(f"It is cut short in row {rows.index[-1]}. Copy it again.")
 
 
 def take_calibration(rows: pd.DataFrame) -> tuple[pd.DataFrame, Calibration, bool]:

@@ -20,6 +20,9 @@ HEADER_SEARCH_LINES = 100
 _SEPARATORS = ",;\t| "
 _LONGEST_LINE = 1 << 16
 _MISSING = ["", "NaN", "nan", "NAN", "NA", "N/A", "n/a", "#N/A", "None", "null", "NULL", "ø", "�"]
+# From version 3.1 pandas reads every digit unasked.
+_IS_OLD_PANDAS = [int(part) for part in pd.__version__.split(".")[:2]] < [3, 1]
+_EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if _IS_OLD_PANDAS else {}
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
@@ -58,7 +61,7 @@ def read_table(
     is_header: Callable[[list[str]], bool],
     *,
     text_columns: Collection[str] | None = (),
-    has_subheaders: bool = False,
+    has_subheaders: Callable[[list[str]], bool] = lambda _: False,
 ) -> Table:
     """Read a delimited text file.
 
@@ -70,8 +73,8 @@ def read_table(
         under any separator, starts the table.
     text_columns : collection of str, or None
         Columns to keep as text, whatever they look like. None for all.
-    has_subheaders : bool
-        Whether rows without a number, right under the header, are more header rows.
+    has_subheaders : callable
+        Says whether, under such a header, the first rows that hold no number are more headers.
 
     Raises
     ------
@@ -84,7 +87,7 @@ def read_table(
         titles = unique_names(_cells(lines[start], separator))
         subheaders = []
         start += 1
-        while has_subheaders and start < len(lines):
+        while has_subheaders(list(titles)) and start < len(lines):
             cells = _cells(lines[start], separator)
             if any(re.fullmatch(r"[-+]?\d[\d.,]*", cell) for cell in cells):
                 break
@@ -188,7 +191,7 @@ def _read_rows(
                 keep_default_na=False,
                 skipinitialspace=True,
                 skip_blank_lines=False,
-                float_precision="round_trip",
+                **_EXACT_FLOATS,
             )
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         line = re.search(r"fields in line (\d+)", str(error))

@@ -1,6 +1,7 @@
-"""Rows of text from columns of numbers, formatted in bulk and a chunk at a time."""
+"""Columns of numbers to text and back, in bulk and a chunk of rows at a time."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, TextIO
 
 import numpy as np
@@ -89,6 +90,16 @@ def before_groups(starts: np.ndarray, parts: Sequence[Part]) -> Part:
         return column.tolist()
 
     return cells
+
+
+def parsed_numbers(cells: Sequence[str]) -> np.ndarray:
+    """Read numbers exactly, raising ValueError as `float` does."""
+    # A JSON parser reads plain decimals several times faster.
+    with suppress(ValueError, TypeError):
+        values = np.array(orjson.loads(f"[{','.join(cells).replace('NaN', 'null')}]"), np.float64)
+        if values.shape == (len(cells),):
+            return values
+    return np.array([float(cell) for cell in cells])
 
 
 def floats(column: pd.Series) -> np.ndarray:

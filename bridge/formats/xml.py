@@ -3,23 +3,22 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 import numpy as np
-import orjson
 import pandas as pd
 
-from bridge.formats.text import Part, is_numeric, numbers, texts, where
+from bridge.formats.text import Part, is_numeric, numbers, parsed_numbers, texts, where
 from trackers.errors import SpotlinkError
 
 DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>\n'
 MAX_DEPTH = 100
 MAX_ATTRIBUTES = 2000
-_BATCH_ROWS = 4096
+_BATCH_ROWS = 512  # Few enough to stay in the processor's cache.
+_MOST_BLANKS = 20_000_000
 _FORBIDDEN = re.compile("[\0-\b\v\f\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _ESCAPES = str.maketrans(
     {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;"} | {c: f"&#{ord(c)};" for c in "\t\n\r"}
@@ -105,6 +104,9 @@ class Rows:
     def table(self) -> pd.DataFrame:
         """Hand over the columns: float64 or text, with NaN for what an element lacks."""
         self.convert_waiting()
+        filled = sum(len(places) for chunks in self._chunks.values() for places, _ in chunks)
+        if self.count * len(self._chunks) > 4 * filled + _MOST_BLANKS:
+            raise SpotlinkError(f"Its <{self.tag}> elements have too few attributes in common.")
         columns = {}
         for key in list(self._chunks):
             places, values = map(np.concatenate, zip(*self._chunks.pop(key), strict=True))
@@ -121,14 +123,8 @@ class Rows:
     def _converted(self, key: str, cells: tuple[str, ...]) -> np.ndarray:
         if key in self.text_keys:
             return np.array(cells, object)
-        # A JSON parser reads plain decimals several times faster than float().
-        with suppress(ValueError, TypeError):
-            listed = orjson.loads(f"[{','.join(cells).replace('NaN', 'null')}]")
-            values = np.array(listed, np.float64)
-            if values.shape == (len(cells),):
-                return values
         try:
-            return np.array([float(cell) for cell in cells])
+            return parsed_numbers(cells)
         except ValueError as error:
             value = str(error).partition(": ")[2][:40]
             raise SpotlinkError(

@@ -13,6 +13,7 @@ import spotlink
 @click.option("--format", "format_name", metavar="NAME", help="The output's format, listed above.")
 @click.option("--pixel-size", metavar="SIZE", help="Such as 0.16um, or x,y,z as 0.1,0.1,0.3um.")
 @click.option("--frame-interval", metavar="TIME", help="Such as 50ms.")
+@click.option("--movie", metavar="MOVIE", help="The spots' movie, for TrackMate to open them over.")
 @click.option("--edges", metavar="FILE", help="TrackMate's edge table, if IN is its spot table.")
 @click.option("--hidden", is_flag=True, help="Include what a TrackMate file hides.")
 def convert(source: str, outputs: tuple[str, ...], format_name: str | None, **options: Any) -> None:
@@ -35,13 +36,14 @@ def convert(source: str, outputs: tuple[str, ...], format_name: str | None, **op
       TrackMate's CSV exports, Manual Tracking, MTrackJ (.mdf), MOSAIC
 
     Simple Tracks XML and TrackMate's CSV give positions in physical units but no pixel size.
-    Give --pixel-size to have them in pixels too.
+    Give --pixel-size or --movie to have them in pixels too.
     """  # noqa: D301
     from bridge import formats
     from bridge.files import check_output
 
+    inputs = [source, options["edges"], options["movie"]]
     for output in outputs:
-        formats.output_format(check_output(output, [source, options["edges"]]), format_name)
+        formats.output_format(check_output(output, inputs), format_name)
     result = spotlink.read(source, **options)
     written = formats.write_all(result, outputs, format_name)
     click.echo(

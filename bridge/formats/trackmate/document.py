@@ -65,6 +65,7 @@ def document(result: Result, model: Model, stored: Stored, folder: Path) -> Elem
     provenance = {
         "settings": result.settings,
         "columns": model.columns,
+        "lone_tracks": model.lone_tracks,
         "ndim": result.ndim,
         "has_pixel_size": has_pixel_size(result),
         "channel": result.origin.channel if result.origin else 1,
@@ -123,7 +124,7 @@ def _describe_image(image: Element, result: Result, stored: Stored, folder: Path
 def _describe_detector(element: Element, record: dict[str, Any], result: Result) -> None:
     options = record.get("options", {})
     radius = options.get("radius", DEFAULT_RADIUS) * result.calibration.pixel_width
-    if record.get("name") != "log" or options.get("dark_spots"):
+    if record.get("name") not in ("log", "trackmate") or options.get("dark_spots"):
         _set(element, DETECTOR_NAME="MANUAL_DETECTOR", RADIUS=radius)
         return
     _set(
@@ -139,7 +140,7 @@ def _describe_detector(element: Element, record: dict[str, Any], result: Result)
 
 def _describe_tracker(element: Element, record: dict[str, Any], result: Result) -> None:
     options = record.get("options", {})
-    if record.get("name") != "lap" or "max_distance" not in options:
+    if record.get("name") not in ("lap", "trackmate") or "max_distance" not in options:
         _set(element, TRACKER_NAME="MANUAL_TRACKER")
         return
     _set(

@@ -83,7 +83,7 @@ def _interval(spots: pd.DataFrame) -> float:
 
 def _with_edges(result: Result, path: Path) -> Result:
     try:
-        rows = table.read_table(path, lambda n: _kind(n) == "edges", has_subheaders=True).rows
+        rows = table.read_table(path, lambda n: _kind(n) == "edges", has_subheaders=is_export).rows
         rows = rows.rename(columns=_our_names("Edge"))
         ends = (table.whole_numbers(rows[end], required=True) for end in ("source", "target"))
         costs = {"cost": table.numbers(rows["cost"]).to_numpy()} if "cost" in rows else {}
@@ -103,7 +103,7 @@ def _with_nearest_links(result: Result) -> Result:
 
     moment = tracked.groupby(["track_id", "frame"]).ngroup().to_numpy()
     track, places = tracked["track_id"].to_numpy(np.int64), tracked[result.axes].to_numpy()
-    # A further axis keeps the moments apart, so that one tree finds each spot's nearest in the next.
+    # A further axis keeps the moments apart, so one tree finds each spot's nearest in the next.
     apart = 2 * np.ptp(places, axis=0).sum() + 1
     tree = KDTree(np.column_stack([places, moment * apart]))
     rows = np.arange(len(places))
@@ -120,6 +120,6 @@ def _with_nearest_links(result: Result) -> Result:
     count = tracked["track_id"][tracked.duplicated(["track_id", "frame"])].nunique()
     return noting(
         replace(result, links=links),
-        f"{count:,} of the tracks branch, and a table of spots does not say where, so their nearest "
-        "spots were linked. For TrackMate's own links, give its XML file, or --edges to convert.",
+        f"{count:,} of the tracks branch, and a table of spots does not say where, so the nearest "
+        "spots were linked. For TrackMate's own links, use its XML file, or convert --edges.",
     )

@@ -108,11 +108,13 @@ def edge_features(graph: Graph) -> dict[str, np.ndarray]:
     steps = ends - starts
     lengths = np.linalg.norm(steps, axis=0)
     durations = graph.times[targets] - graph.times[sources]
-    # After a merge, the direction of arrival is the mean over the arriving edges.
-    arrivals = np.array([np.bincount(targets, step, count)[sources] for step in steps])
-    crossed = np.linalg.norm(np.cross(arrivals, steps, axis=0), axis=0)
-    turns = np.arctan2(crossed, (arrivals * steps).sum(axis=0))
-    turns[np.bincount(targets, minlength=count)[sources] == 0] = np.nan
+    arrivals = np.full((3, count), np.nan)
+    arrivals[:, targets] = steps
+    # There is no one direction of arrival at a track's start, or after a merge.
+    arrivals[:, np.bincount(targets, minlength=count) > 1] = np.nan
+    arrivals = arrivals[:, sources]
+    x, y, z = arrivals * steps
+    turns = np.arctan2(np.linalg.norm(np.cross(arrivals, steps, axis=0), axis=0), x + y + z)
     middles = (starts + ends) / 2
     return {
         "DIRECTIONAL_CHANGE_RATE": turns / durations,

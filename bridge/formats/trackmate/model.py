@@ -28,9 +28,12 @@ class Model:
         edges in order of track.
     columns : dict
         For each kind, what our reader needs to restore a column that TrackMate cannot hold as it
-        is: its ``name``, and whether it is a ``flag`` or an index into ``labels``.
+        is: its ``name``, and whether it is a ``flag``, an index into ``labels``, or a mere
+        ``placeholder``.
     contours : Series
         Each spot's contour, or NaN.
+    lone_tracks : ndarray, shape (tracks, 2)
+        Spot ID and track ID of each track of one spot, which TrackMate takes for an unlinked spot.
     first_edges, is_track_visible : ndarray, shape (tracks,)
     """
 
@@ -50,33 +53,40 @@ class Model:
         graph, links = self._graph(result)
         derived = {} if is_as_read else features.edge_features(graph)
         self._add_edges(graph, links, derived)
+        lone = result.spots["track_id"][graph.tracks < 0].dropna()
+        self.lone_tracks = np.column_stack(
+            [self.tables["Spot"]["ID"][lone.index], lone.to_numpy(np.int64)]
+        )
         derived = {} if is_as_read else features.track_features(graph, derived)
         self._add_tracks(result.spots, graph, links, derived)
 
     def _add_spots(self, result: Result) -> None:
         spots, calibration = result.spots, result.calibration
-
-        def column(name: str, default: Any) -> np.ndarray:
-            has_it = name in spots and is_numeric(spots[name])
-            values = floats(spots[name]) if has_it else np.full(len(spots), np.nan)
-            return np.where(np.isnan(values), default, values)
-
         ids, frames = spots["spot_id"].to_numpy(), result.frames()
+        as_stored = self._stored.lengths.reindex(ids)
+
+        def length(name: str, size: float, default: float) -> np.ndarray:
+            pixels = _filled(spots, name, default)
+            exact = _filled(as_stored, name, np.nan)
+            return np.where(exact / size == pixels, exact, pixels * size)
+
         times = frames * self._stored.calibration.frame_interval
         stretch = calibration.frame_interval / self._stored.calibration.frame_interval
         self.tables["Spot"] = {
             "ID": ids if np.abs(ids).max(initial=0) <= _LARGEST_ID else np.arange(len(ids)),
             **({"name": spots["name"].astype("string")} if "name" in spots else {}),
             "FRAME": frames,
-            "POSITION_T": column("position_t", times) * stretch,
+            "POSITION_T": _filled(spots, "position_t", times) * stretch,
             **{
-                f"POSITION_{axis.upper()}": column(axis, 0) * size
+                f"POSITION_{axis.upper()}": length(axis, size, 0.0)
                 for axis, size in zip("xyz", calibration.voxel_size(3), strict=True)
             },
-            "RADIUS": column("radius", DEFAULT_RADIUS) * calibration.pixel_width,
-            "QUALITY": column("quality", 1.0),
+            "RADIUS": length("radius", calibration.pixel_width, DEFAULT_RADIUS),
+            "QUALITY": self._required("Spot", "QUALITY", spots, "quality", 1.0),
             "VISIBILITY": shown(spots, "visible"),
         }
+        if "radius" not in spots:
+            self.columns["Spot"]["RADIUS"] = {"placeholder": True}
         written = {*COLUMNS["Spot"].values(), "frame", "position_t", "radius", "quality"}
         for name, values in spots.items():
             if name not in written and not str(name).startswith("track_"):
@@ -90,7 +100,7 @@ class Model:
         tracks = np.full(len(result.spots), -1)
         if len(sources):
             labels = component_labels(len(tracks), sources, targets)
-            linked = np.union1d(sources, targets)
+            linked = np.flatnonzero(np.bincount(np.append(sources, targets)))
             given = result.spots["track_id"].to_numpy(np.int64, na_value=_LARGEST_ID)
             linked = linked[np.argsort(given[linked], kind="stable")]
             tracks[linked] = pd.factorize(labels[linked])[0]
@@ -112,7 +122,7 @@ class Model:
             "SPOT_SOURCE_ID": ids[graph.sources],
             "SPOT_TARGET_ID": ids[graph.targets],
             # TrackMate gives a link that was made by hand a cost of -1.
-            "LINK_COST": floats(links["cost"]) if "cost" in links else np.full(len(links), -1.0),
+            "LINK_COST": self._required("Edge", "LINK_COST", links, "cost", -1.0),
         }
         for name, values in links.items():
             if name not in COLUMNS["Edge"].values() and str(name).upper() not in derived:
@@ -143,6 +153,15 @@ class Model:
             for key in kept.columns.difference(list(table), sort=False):
                 if kept[key].notna().any() or not derived:
                     table[key] = self._rescaled("Track", key, kept[key])
+
+    def _required(
+        self, kind: str, key: str, table: pd.DataFrame, name: str, placeholder: float
+    ) -> np.ndarray:
+        """Return a feature that TrackMate cannot do without, whether or not `table` has it."""
+        if name in table:
+            return _filled(table, name, np.nan)
+        self.columns[kind][key] = {"placeholder": True}
+        return np.full(len(table), placeholder)
 
     def _add(self, kind: str, name: str, values: pd.Series) -> None:
         """Add a column under a key that is a valid attribute, and that no other feature has."""
@@ -181,9 +200,15 @@ class Model:
         return contours.reindex(ids) if len(contours) else contours
 
 
+def _filled(table: pd.DataFrame, name: str, default: Any) -> np.ndarray:
+    """Return a column's numbers, with `default` where it has none."""
+    values = floats(pd.to_numeric(table[name], "coerce")) if name in table else np.nan
+    return np.where(np.isnan(values), default, values) + np.zeros(len(table))
+
+
 def _unique_ids(given: pd.Series) -> np.ndarray:
     """Keep the tracks' numbers where they are distinct Java integers; give the others new ones."""
     ids = given.to_numpy(np.int64, na_value=-1, copy=True)
     is_bad = (ids < 0) | (ids > _LARGEST_ID) | given.duplicated().to_numpy()
-    ids[is_bad] = np.setdiff1d(np.arange(len(ids)), ids[~is_bad])[: is_bad.sum()]
+    ids[is_bad] = np.flatnonzero(~np.isin(np.arange(len(ids)), ids[~is_bad]))[: is_bad.sum()]
     return ids

@@ -7,36 +7,46 @@ import math
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
 import numpy as np
 import tifffile
 
+from bridge.movies import MovieOptions, open_movie
+from trackers.calibration import Calibration
+from trackers.errors import SpotlinkError
 from trackers.movie import MovieOrigin
 from trackers.result import Result
 
 _SIGNATURE = "spotlink movie copy"
 
 
-def is_needed(result: Result) -> bool:
-    """Return whether the result's movie is at hand, and would not open as it was tracked."""
-    return bool(result.origin and result.origin.reopen and not result.origin.opens_as_tracked)
+def source_for(result: Result) -> MovieOrigin | None:
+    """Return the movie to copy, if it is at hand and would not open as it was tracked."""
+    origin = result.origin
+    if origin is None or origin.opens_as_tracked:
+        return None
+    if origin.reopen:
+        return origin
+    if origin.path:  # named by a TrackMate file that has since been given another pixel size
+        with suppress(SpotlinkError):
+            found = open_movie(origin.path, MovieOptions(channel=max(origin.channel, 1))).origin
+            return found if found and found.shape == origin.shape else None
+    return None
 
 
 def free_path(xml: Path, taken: Iterable[Path | None]) -> Path:
-    """Name the copy after the XML file, replacing nothing but an earlier copy that is not `taken`."""
+    """Name the copy after the XML file, replacing only an earlier copy that is not `taken`."""
     kept = {path.resolve() for path in taken if path}
     names = (f"{xml.stem}.movie{f'-{number}' * (number > 1)}.tif" for number in count(1))
     paths = (xml.with_name(name) for name in names)
     return next(path for path in paths if path.resolve() not in kept and _is_replaceable(path))
 
 
-def write(result: Result, path: Path) -> MovieOrigin:
-    """Stream every channel into an ImageJ hyperstack, and return an origin that describes it."""
-    origin, calibration = result.origin, result.calibration
-    assert origin and origin.reopen
+def write(origin: MovieOrigin, calibration: Calibration, path: Path) -> None:
+    """Stream every channel into an ImageJ hyperstack."""
+    assert origin.reopen
     channels = [origin.reopen(number + 1) for number in range(origin.n_channels)]
     *depth, height, width = channels[0].frame_shape
     shape = (len(channels[0]), math.prod(depth), len(channels), height, width)
@@ -70,7 +80,6 @@ def write(result: Result, path: Path) -> MovieOrigin:
             metadata=metadata,
             software=_SIGNATURE,
         )
-    return replace(origin, opens_as_tracked=True)
 
 
 def _is_replaceable(path: Path) -> bool:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from bridge.formats import xml
 from bridge.formats.scale import in_pixels, without_pixel_size
+from bridge.formats.text import parsed_numbers
 from bridge.formats.trackmate.hidden import concealed
 from bridge.formats.trackmate.stored import (
     CARRIED_KEY,
@@ -60,6 +61,7 @@ def read_trackmate(path: Path) -> Result:
         for kind in KINDS
     )
     is_deep = provenance.get("ndim") == 3 or (stored.origin and len(stored.origin.shape) == 4)
+    lengths = spots.set_index("spot_id").filter(["x", "y", "z", "radius"])
     spots = _tidy_spots(spots, calibration, bool(is_deep))
     links = forward_links(spots, links)
     link_tracks = rows["Track"].parents(rows["Edge"])[links.index]
@@ -69,6 +71,9 @@ def read_trackmate(path: Path) -> Result:
         listed = rows["TrackID"].table().get("TRACK_ID", [])
         tracks["track_visible"] = tracks["track_id"].isin(listed)
     spots = _with_track_columns(spots, links, link_tracks, tracks)
+    if lone := provenance.get("lone_tracks"):
+        numbers = spots["spot_id"].map(dict(lone)).astype("Int64")
+        spots["track_id"] = spots["track_id"].fillna(numbers.mask(numbers.isin(tracks["track_id"])))
     result = Result(spots, links, calibration, stored.settings, stored.origin)
     features = tracks.loc[
         :, [name for name in tracks if name not in spots and name != "track_name"]
@@ -78,6 +83,7 @@ def read_trackmate(path: Path) -> Result:
     stored = replace(
         stored,
         sparse=frozenset((kind, key) for kind in KINDS for key in rows[kind].sparse),
+        lengths=lengths,
         contours=_contours(rows["Spot"].texts, spots["spot_id"]),
         tracks=features[~features.index.duplicated()],
         geometry=fingerprint(result),
@@ -101,9 +107,12 @@ def _provenance(root: Element) -> dict[str, Any]:
         provenance = json.loads(element.text or "")
         records = [provenance["settings"].get(step, {}) for step in ("detector", "linker", "movie")]
         notes = [note for kind in KINDS for note in provenance["columns"][kind].values()]
+        provenance["lone_tracks"] = (
+            np.int64(provenance.get("lone_tracks", [])).reshape(-1, 2).tolist()
+        )
         if all(isinstance(part, dict) for part in records + notes):
             return provenance
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
         pass
     raise SpotlinkError(f"Its <{PROVENANCE_TAG}> element is damaged. Remove that element.")
 
@@ -173,6 +182,8 @@ def _named(kind: str, table: pd.DataFrame, stored: Stored, notes: dict[str, Any]
     columns: dict[str, Any] = {}
     for key, values in table.items():
         note = notes.get(key, {})
+        if note.get("placeholder") and values.nunique() <= 1:
+            continue
         name = ours.get(key) or str(note.get("name", key.lower()))
         if kind == "Track" and key not in (*ours, *notes, "TRACK_ID"):
             name = f"stored_{key}"  # Not a column of the spots, as our own track features are.
@@ -232,7 +243,11 @@ def _with_track_columns(
 def _contours(texts: dict[int, str], ids: pd.Series) -> pd.Series:
     for row, text in texts.items():
         numbers = text.split()
-        if len(numbers) % 2 or text.strip("0123456789.-+eE \t\r\n"):
-            raise SpotlinkError(f"The contour of spot {ids[row]} is not pairs of numbers.")
+        try:
+            parsed_numbers(numbers).reshape(-1, 2)
+        except ValueError:
+            raise SpotlinkError(
+                f"The contour of spot {ids[row]} is not pairs of numbers."
+            ) from None
         texts[row] = " ".join(numbers)
     return pd.Series(list(texts.values()), ids.to_numpy()[list(texts)], object)

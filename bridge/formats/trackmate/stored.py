@@ -44,6 +44,8 @@ class Stored:
         The feature behind each (kind, column).
     sparse : frozenset
         Each (kind, feature) that some elements lacked.
+    lengths : DataFrame
+        Positions and radii as stored, by spot ID, since dividing by a pixel size loses a digit.
     contours : Series
         Each contour's text, by spot ID.
     tracks : DataFrame
@@ -58,6 +60,7 @@ class Stored:
     origin: MovieOrigin | None = None
     keys: dict[tuple[str, str], str] = field(default_factory=dict)
     sparse: frozenset[tuple[str, str]] = frozenset()
+    lengths: pd.DataFrame = field(default_factory=pd.DataFrame)
     contours: pd.Series = field(default_factory=lambda: pd.Series(dtype=object))
     tracks: pd.DataFrame = field(default_factory=pd.DataFrame)
     geometry: int | None = None
@@ -71,7 +74,12 @@ class Stored:
 def fingerprint(result: Result) -> int:
     """Return a number that changes with the spots' places and links, but not with their order."""
     places = pd.util.hash_pandas_object(result.spots[["spot_id", "frame", *result.axes]], False)
-    return hash((int(places.to_numpy().sum()), int(_link_hashes(result.links).sum())))
+    return hash((int(places.to_numpy().sum()), link_fingerprint(result.links)))
+
+
+def link_fingerprint(links: pd.DataFrame) -> int:
+    """Return a number that changes with the links, but not with their order."""
+    return int(_link_hashes(links).sum())
 
 
 def track_signatures(links: pd.DataFrame, tracks: np.ndarray, count: int) -> np.ndarray:

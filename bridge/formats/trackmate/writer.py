@@ -14,12 +14,13 @@ from bridge.formats.trackmate.model import Model
 from bridge.formats.trackmate.stored import CARRIED_KEY, Stored
 from trackers.result import Result
 
-# TrackMate's tracker joins successive SpotsInFrame, so empty frames are listed, up to this many.
-_MOST_EMPTY_FRAMES = 1000
+# TrackMate's tracker joins successive SpotsInFrame, so empty frames are listed: up to about this
+# many in all, and at least one in every gap.
+_MOST_EMPTY_FRAMES = 100_000
 
 
 def write_trackmate(result: Result, path: Path) -> None:
-    """Write a file that TrackMate loads, over the result's movie if ImageJ opens that as tracked."""
+    """Write a file that TrackMate loads, over the result's movie if that opens as tracked."""
     stored: Stored = result.carried.get(CARRIED_KEY) or blank(result)
     model = Model(result, stored)
     root = document(result, model, stored, path.parent)
@@ -59,8 +60,9 @@ def _write_spots(file: TextIO, model: Model, stored: Stored, n_frames: int) -> N
     spots = model.tables["Spot"]
     frames, starts, counts = np.unique(spots["FRAME"], return_index=True, return_counts=True)
     after = [0, *(frames + 1).tolist()]
+    most = max(_MOST_EMPTY_FRAMES // len(after), 1)
     openings = [
-        f'{_empty_frames(start, frame)}      <SpotsInFrame frame="{frame}">\n'
+        f'{_empty_frames(range(start, frame)[:most])}      <SpotsInFrame frame="{frame}">\n'
         for start, frame in zip(after, frames.tolist(), strict=False)
     ]
     parts = [before_groups(starts, [openings.__getitem__]), "        <Spot"]
@@ -77,12 +79,11 @@ def _write_spots(file: TextIO, model: Model, stored: Stored, n_frames: int) -> N
     parts.append(before_groups(starts + counts - 1, ["      </SpotsInFrame>\n"]))
     file.write(f'<AllSpots nspots="{len(spots["ID"])}">\n')
     write_rows(file, parts, len(spots["ID"]))
-    file.write(f"{_empty_frames(after[-1], n_frames)}    </AllSpots>\n")
+    file.write(f"{_empty_frames(range(after[-1], n_frames)[:most])}    </AllSpots>\n")
 
 
-def _empty_frames(start: int, stop: int) -> str:
-    listed = range(start, min(stop, start + _MOST_EMPTY_FRAMES))
-    return "".join(f'      <SpotsInFrame frame="{frame}" />\n' for frame in listed)
+def _empty_frames(frames: range) -> str:
+    return "".join(f'      <SpotsInFrame frame="{frame}" />\n' for frame in frames)
 
 
 def _write_tracks(file: TextIO, model: Model, stored: Stored) -> None:
