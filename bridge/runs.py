@@ -48,7 +48,7 @@ def run_link(detections: Result, source: Any | None, options: Options) -> Result
     else:
         movie = open_movie(source, movie_options)
         calibration, origin = movie.calibration, movie.origin
-        if own.get("dark_spots", found_with.get("dark_spots")):
+        if own.get("dark_spots") and not found_with.get("dark_spots"):
             movie = movie.inverted()
     detections = replace(detections, calibration=calibration, origin=origin)
     return step.from_options(own, calibration).link(detections, movie)

@@ -33,7 +33,7 @@ def fill_gaps(result: Result) -> Result:
     before, after = sources[link[starts_at_new]], targets[link[starts_at_new]]
     share = (piece[starts_at_new] / steps[link[starts_at_new]])[:, np.newaxis]
     positions = spots[result.axes].to_numpy()
-    new = spots.filter(["radius", "region"]).iloc[before].reset_index(drop=True)
+    new = spots.filter(regex="^(radius|region|track_.*)$").iloc[before].reset_index(drop=True)
     new[result.axes] = (1 - share) * positions[before] + share * positions[after]
     new["frame"] = frames[before] + piece[starts_at_new]
     new["spot_id"] = spots["spot_id"].to_numpy().max(initial=-1) + 1 + np.arange(len(new))

@@ -16,7 +16,7 @@ from trackers.regions import Region, label_tracks
 from trackers.result import Result
 from trackers.settings import Settings, flag
 
-DEFAULT_METHOD = "log-lap"
+DEFAULT_METHOD = "auto"
 DETECTORS = {
     "auto": "trackers.detection.auto:AutoDetector",
     "log": "trackers.detection.log:LogDetector",
@@ -59,7 +59,7 @@ class Method:
 
     def link(self, detections: Result, movie: Movie) -> Result:
         """Link what `detector` found in `movie`."""
-        result = self.linker.link(detections, self.detector.upright(movie))
+        result = self.linker.link(detections, movie)
         return replace(result, settings={"method": self.name} | result.settings)
 
 

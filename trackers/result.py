@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from trackers.calibration import Calibration
 from trackers.errors import SpotlinkError
-from trackers.movie import MovieOrigin
+from trackers.movie import Movie, MovieOrigin
 
 MAX_FRAMES = 10_000_000
 MAX_COORDINATE = 1e9
@@ -38,6 +38,9 @@ class Result:
         The movie, where it is known.
     carried : dict
         Whatever else the source file held, such as hidden spots, for writing back unchanged.
+    doubtful : DataFrame or None
+        Before linking: candidates, laid out like `spots`, that are more likely noise than not.
+        A linker may take those that continue a track. They are never written.
     """
 
     spots: pd.DataFrame
@@ -46,6 +49,7 @@ class Result:
     settings: dict[str, Any] = field(default_factory=dict)
     origin: MovieOrigin | None = None
     carried: dict[str, Any] = field(default_factory=dict)
+    doubtful: pd.DataFrame | None = None
 
     def __post_init__(self) -> None:
         spots = _checked_spots(self.spots)
@@ -113,6 +117,19 @@ class Result:
         if "interpolated" not in self.spots:
             return np.zeros(len(self.spots), bool)
         return self.spots["interpolated"].to_numpy(bool, na_value=False)
+
+    def check_fits(self, movie: Movie) -> None:
+        """Refuse a movie that the spots cannot have come from."""
+        pixels, size = self.spots[self.axes[::-1]].to_numpy(), np.array(movie.frame_shape)
+        if len(pixels) and (
+            self.ndim != movie.ndim
+            or self.frames()[-1] >= len(movie)
+            or (np.abs(pixels - size / 2) > size / 2 + 10).any()
+        ):
+            raise SpotlinkError(
+                f"The spots do not fit in the movie, which has {len(movie)} frames of shape "
+                f"{movie.frame_shape}. Give the movie that they were found in, with the same axes."
+            )
 
     def link_rows(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows of `spots` that each link leaves and enters, each of shape (links,)."""

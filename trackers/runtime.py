@@ -21,18 +21,24 @@ _on_progress: ContextVar[ProgressCallback | None] = ContextVar("on_progress", de
 
 def compiled(function: Function) -> Function:
     """Compile a function with numba: cached on disk, and free of the GIL."""
-    import numba
-
-    return cast(Function, numba.njit(function, cache=True, nogil=True, error_model="numpy"))
+    return _jit(function)
 
 
 def vectorised(function: Function) -> Function:
     """Like `compiled`, but sums may be reordered and fused so that loops use SIMD."""
+    return _jit(function, fastmath={"reassoc", "contract", "arcp", "nsz"})
+
+
+def inlined(function: Function) -> Function:
+    """Like `compiled`, for a small helper of a hot loop: it is merged into its callers."""
+    return _jit(function, forceinline=True)
+
+
+def _jit(function: Function, **options: Any) -> Function:
     import numba
 
-    flags = {"reassoc", "contract", "arcp", "nsz"}
     return cast(
-        Function, numba.njit(function, cache=True, nogil=True, error_model="numpy", fastmath=flags)
+        Function, numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
     )
 
 

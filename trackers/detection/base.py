@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from trackers.detection.estimation import has_dark_spots
 from trackers.detection.filtering import median_3x3
 from trackers.errors import SpotlinkError
 from trackers.movie import Movie
@@ -30,10 +31,12 @@ class Detector(Settings):
     )
     threshold: float | None = Field(None, description="Least quality of a spot.")
     median: bool = Field(False, description="Apply a 3 x 3 median filter first.")
-    dark_spots: bool = Field(False, description="Find dark spots on a bright background.")
+    dark_spots: bool | None = Field(False, description="Find dark spots on a bright background.")
 
     region_margin: ClassVar[int] = 16
     """Pixels of context that the detector is given around regions of interest."""
+    applies_median: ClassVar[bool] = False
+    """Whether `_detect` honours `median` by itself, and so wants the unfiltered movie."""
 
     def detect(self, movie: Movie, regions: Sequence[Region] = ()) -> Result:
         """Find the spots in every frame.
@@ -54,22 +57,31 @@ class Detector(Settings):
             rows, columns = bounding_box(regions, movie.frame_shape, self.region_margin)
             view = movie.cropped(rows, columns)
         self._check_size(view)
-        view = self.upright(view)
-        if self.median:
-            view = view.transformed(median_3x3)
-        settled = self.estimate(view)
-        spots = settled._detect(view)
+        view, oriented = self._upright(view)
+        filtered = view.transformed(median_3x3) if self.median else view
+        settled = oriented.estimate(filtered)
+        spots = settled._detect(view if self.applies_median else filtered)
         if "radius" not in spots:
             spots["radius"] = settled.radius
         if regions:
             spots = spots.assign(x=spots["x"] + columns.start, y=spots["y"] + rows.start)
             spots = spots.assign(region=region_names(regions, spots)).dropna(subset="region")
-        settings = {"detector": settled.record(self)}
-        return Result(spots, calibration=movie.calibration, settings=settings, origin=movie.origin)
+        doubtful = None
+        if "spot_probability" in spots:
+            is_likely = spots["spot_probability"] >= 0.5
+            spots, doubtful = spots[is_likely], spots[~is_likely]
+        return Result(
+            spots,
+            calibration=movie.calibration,
+            settings={"detector": settled.record(self)},
+            origin=movie.origin,
+            doubtful=doubtful,
+        )
 
-    def upright(self, movie: Movie) -> Movie:
-        """Return the movie with its spots bright: inverted, for `dark_spots`."""
-        return movie.inverted() if self.dark_spots else movie
+    def _upright(self, movie: Movie) -> tuple[Movie, Self]:
+        """Return the movie with its spots bright, and the settings with `dark_spots` settled."""
+        is_dark = has_dark_spots(movie) if self.dark_spots is None else self.dark_spots
+        return movie.inverted() if is_dark else movie, self.filled(dark_spots=is_dark)
 
     @abstractmethod
     def estimate(self, movie: Movie) -> Self:

@@ -2,15 +2,17 @@
 
 import numpy as np
 
-from trackers.detection.filtering import correlate, gaussian_kernel, laplacian
+from trackers.detection.distinct import blob_response, local_spread, roundness
+from trackers.detection.filtering import correlate
 from trackers.detection.peaks import local_maxima
 from trackers.movie import Movie
 from trackers.runtime import parallel_map
 
 FALLBACK_SIGMA = 1.5
-_SIGMAS = 0.6 * 2 ** (np.arange(13) / 3)
+_SIGMAS = 0.55 * 2 ** (np.arange(13) / 3)
 _SAMPLED_PIXELS = 1_000_000
 _MAD_TO_SD = 1.4826
+_MOST_PEAKS = 3000
 
 
 def sample_frames(movie: Movie) -> list[np.ndarray]:
@@ -37,32 +39,33 @@ def pixel_noise(frame: np.ndarray) -> float:
     return float(rough[rough <= np.quantile(rough, 0.8)].mean() / 0.5586)
 
 
-def blob_response(frame: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
-    """Filter with minus the scale-normalised Laplacian of Gaussian, of `sigmas` pixels per axis."""
-    bells = [gaussian_kernel(sigma, truncate=4) for sigma in sigmas]
-    curvatures = []
-    for bell, sigma in zip(bells, sigmas, strict=True):
-        squares = ((np.arange(len(bell)) - len(bell) // 2) / sigma) ** 2
-        curvatures.append((bell @ squares - squares) * bell)
-    return laplacian(frame, bells, curvatures)
-
-
-def estimate_spot_sigma(frames: list[np.ndarray]) -> float:
+def estimate_spot_sigma(frames: list[np.ndarray], fallback: float = FALLBACK_SIGMA) -> float:
     """Estimate the sigma of a typical spot in x and y, in pixels, from round scale-space maxima.
 
     Parameters
     ----------
     frames : list of ndarray, shape ([z,] y, x)
-        From `sample_frames`. With no spot in them the answer is `FALLBACK_SIGMA`.
+        From `sample_frames`.
+    fallback : float
+        The answer if they hold no spot.
     """
     sigmas, weights = np.concatenate(list(parallel_map(_blob_sizes, frames)), axis=1)
     if weights.sum() < 3:
-        return FALLBACK_SIGMA
+        return fallback
     return float(np.quantile(sigmas, 0.5, weights=weights, method="inverted_cdf"))
 
 
-def estimate_threshold(responses: list[np.ndarray], white_noise: float) -> float:
-    """Choose a threshold on filtered frames: clear of the noise, and well under a typical spot.
+def has_dark_spots(movie: Movie) -> bool:
+    """Return whether distinct dark spots far outnumber bright ones in the middle frame."""
+    frame = movie[len(movie) // 2]
+    dark = _blob_sizes(-frame)[1].sum()
+    return bool(dark > 5 and dark > 3 * _blob_sizes(frame)[1].sum())
+
+
+def estimate_threshold(
+    responses: list[np.ndarray], white_noise: float, sigma: float = FALLBACK_SIGMA
+) -> float:
+    """Choose the threshold that best parts the peaks that stand out locally from the others.
 
     Parameters
     ----------
@@ -70,6 +73,8 @@ def estimate_threshold(responses: list[np.ndarray], white_noise: float) -> float
         Filtered sample frames, in which spots are maxima.
     white_noise : float
         The standard deviation that pixel noise alone would give them.
+    sigma : float
+        The spots' size in pixels.
     """
     level = float(np.median([np.median(response.ravel()[::7]) for response in responses]))
     spread = float(np.median([robust_deviation(response) for response in responses]))
@@ -77,40 +82,45 @@ def estimate_threshold(responses: list[np.ndarray], white_noise: float) -> float
     noise = min(spread, 1.5 * white_noise) if spread > 0 else white_noise
     rounding = 1e-3 * max(abs(level), *(np.ptp(response) for response in responses)) + 1e-12
     floor = max(4 * noise, rounding)
-    heights = np.concatenate(
-        [response[tuple(local_maxima(response, level + floor).T)] for response in responses]
+    heights, is_distinct = [], []
+    for response in responses:
+        peaks = _highest(response, local_maxima(response, level + floor))
+        heights.append(response[tuple(peaks.T)] - level)
+        spreads = local_spread(response, peaks, sigma)
+        is_distinct.append((heights[-1] > 4.5 * spreads) & (roundness(response, peaks) > 0.25))
+    order = np.argsort(-np.concatenate(heights))
+    height, distinct = np.concatenate(heights)[order], np.concatenate(is_distinct)[order]
+    if not distinct.any():
+        return level + floor
+    # Neighbours make a true spot look less distinct, so keeping one counts for more than a miss.
+    kept = int(np.argmax(np.cumsum(np.where(distinct, 2, -1)))) + 1
+    next_height = height[kept] if kept < len(height) else floor
+    bright = float(np.quantile(height[:kept][distinct[:kept]], 0.9))
+    return level + max(
+        float(next_height + min(height[kept - 1], 1.5 * next_height)) / 2, bright / 8
     )
-    heights = heights - level
-    margin = floor
-    for _ in range(10):
-        if (heights >= margin).any():
-            margin = max(floor, 0.45 * float(np.median(heights[heights >= margin])))
-    return level + margin
+
+
+def _highest(response: np.ndarray, peaks: np.ndarray) -> np.ndarray:
+    return peaks[np.argsort(-response[tuple(peaks.T)], kind="stable")[:_MOST_PEAKS]]
 
 
 def _blob_sizes(frame: np.ndarray) -> np.ndarray:
     """Return the sigma of each round blob, and a weight for how sure it is, shape (2, blobs)."""
     plane = _busiest_window(frame.max(axis=0) if frame.ndim == 3 else frame)
     stack = np.array([blob_response(plane, np.array([sigma, sigma])) for sigma in _SIGMAS])
-    noise = np.array([robust_deviation(response) for response in stack])
-    # Neither crowding nor cell structure should hide blobs: cap the noise at a few times white.
-    noise = np.minimum(noise, 2.5 * pixel_noise(plane) / (_SIGMAS * np.sqrt(2 * np.pi)))
-    noise = np.maximum(noise, 1e-3 * np.ptp(plane) + 1e-5 * np.abs(plane).max() + 1e-30)
-    peaks = local_maxima(stack, 3.5 * noise.min())
+    white = pixel_noise(plane) / (_SIGMAS * np.sqrt(2 * np.pi))
+    white = np.maximum(white, 1e-3 * np.ptp(plane) + 1e-5 * np.abs(plane).max() + 1e-30)
+    peaks = local_maxima(stack, 4 * white.min())
     peaks = peaks[((peaks > 0) & (peaks < np.array(stack.shape) - 1)).all(axis=1)]
+    peaks = _highest(stack, peaks[stack[tuple(peaks.T)] > 4 * white[peaks[:, 0]]])
 
-    def around(ds: int, dy: int, dx: int) -> np.ndarray:
-        return stack[tuple((peaks + np.array([ds, dy, dx])).T)].astype(np.float64)
-
-    top = around(0, 0, 0)
-    xx, yy = around(0, 0, 1) + around(0, 0, -1), around(0, 1, 0) + around(0, -1, 0)
-    xx, yy = xx - 2 * top, yy - 2 * top
-    xy = (around(0, 1, 1) + around(0, -1, -1) - around(0, 1, -1) - around(0, -1, 1)) / 4
-    is_round = 5 * (xx * yy - xy**2) > (xx + yy) ** 2
-    finer, coarser = around(-1, 0, 0), around(1, 0, 0)
+    scale, y, x = peaks.T
+    finer, top, coarser = (stack[scale + step, y, x].astype(np.float64) for step in (-1, 0, 1))
     shift = (coarser - finer) / (2 * np.maximum(2 * top - finer - coarser, 1e-30))
-    sigmas = _SIGMAS[peaks[:, 0]] * (_SIGMAS[1] / _SIGMAS[0]) ** shift
-    weights = np.clip(top / noise[peaks[:, 0]] - 4, 0, 6) * is_round
+    sigmas = _SIGMAS[scale] * (_SIGMAS[1] / _SIGMAS[0]) ** shift
+    spread = np.maximum(local_spread(stack, peaks, sigmas), white[scale])
+    weights = np.clip(top / spread - 4, 0, 6) * (roundness(stack, peaks) > 0.4)
     # Cells and nuclei are blobs too, so small ones get the larger say.
     return np.array([sigmas, weights * np.minimum(1, 2 / sigmas)])
 

@@ -52,6 +52,12 @@ def gaussian_blur(image: np.ndarray, sigma: float | Sequence[float] | np.ndarray
     return separable(image, [gaussian_kernel(s) for s in np.broadcast_to(sigma, image.ndim)])
 
 
+def blur_in_plane(image: np.ndarray, sigma: float) -> np.ndarray:
+    """Blur along y and x only, with a Gaussian of `sigma` pixels."""
+    kernel = gaussian_kernel(sigma)
+    return correlate(correlate(image, kernel, -2), kernel, -1)
+
+
 def laplacian(
     image: np.ndarray, bells: Sequence[np.ndarray], curvatures: Sequence[np.ndarray]
 ) -> np.ndarray:

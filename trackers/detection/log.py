@@ -35,7 +35,8 @@ class LogDetector(Detector):
         radius = self.radius or round(estimate_spot_sigma(frames) * movie.ndim**0.5, 2)
         log_filter = TrackMateLog(radius, movie)
         white_noise = log_filter.noise_gain() * float(np.median([pixel_noise(f) for f in frames]))
-        threshold = estimate_threshold([log_filter(frame) for frame in frames], white_noise)
+        responses = [log_filter(frame) for frame in frames]
+        threshold = estimate_threshold(responses, white_noise, radius / movie.ndim**0.5)
         return self.filled(radius=radius, threshold=float(f"{threshold:.4g}"))
 
     def _detect(self, movie: Movie) -> pd.DataFrame:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from pydantic import Field
 
 from trackers.editing import drop_short_tracks, fill_gaps, unlinked
@@ -28,6 +29,8 @@ class Linker(Settings):
     )
 
     needs_movie: ClassVar[bool] = False
+    weighs_doubtful: ClassVar[bool] = False
+    """Whether to be given the detector's doubtful candidates among the spots."""
 
     def link(self, detections: Result, movie: Movie | None = None) -> Result:
         """Link spots into tracks.
@@ -37,10 +40,18 @@ class Linker(Settings):
         detections : Result
             Any links and interpolated spots in it are discarded. Row order does not matter.
         movie : Movie, optional
-            The movie that the spots are from, with its spots bright. Some linkers need it.
+            The movie that the spots are from. Some linkers need it. It is inverted if the spots
+            were detected as dark.
         """
-        self._check_movie(detections, movie)
-        detections = _in_scan_order(unlinked(detections))
+        if movie is not None:
+            detections.check_fits(movie)
+        elif self.needs_movie:
+            raise SpotlinkError(f"The {self.name} linker looks at the image. Give --movie.")
+        if movie and detections.settings.get("detector", {}).get("options", {}).get("dark_spots"):
+            movie = movie.inverted()
+        if self.weighs_doubtful:
+            detections = _with_doubtful(detections)
+        detections = in_scan_order(unlinked(replace(detections, doubtful=None)))
         settled = self.estimate(detections, movie)
         result = drop_short_tracks(settled._link(detections, movie), self.min_length)
         if self.fill_gaps:
@@ -55,25 +66,16 @@ class Linker(Settings):
     def _link(self, detections: Result, movie: Movie | None) -> Result:
         """Return the linked spots, usually through `Result.linking_rows` or `with_links`."""
 
-    def _check_movie(self, detections: Result, movie: Movie | None) -> None:
-        if movie is None:
-            if self.needs_movie:
-                raise SpotlinkError(f"The {self.name} linker looks at the image. Give --movie.")
-            return
-        pixels = detections.spots[detections.axes[::-1]].to_numpy()
-        size = np.array(movie.frame_shape)
-        if len(pixels) and (
-            detections.ndim != movie.ndim
-            or detections.frames()[-1] >= len(movie)
-            or (np.abs(pixels - size / 2) > size / 2 + 10).any()
-        ):
-            raise SpotlinkError(
-                f"The spots do not fit in the movie, which has {len(movie)} frames of shape "
-                f"{movie.frame_shape}. Give the movie that they were found in, with the same axes."
-            )
+
+def _with_doubtful(detections: Result) -> Result:
+    if detections.doubtful is None or detections.doubtful.empty:
+        return detections
+    first_id = detections.spots["spot_id"].to_numpy().max(initial=-1) + 1
+    extra = detections.doubtful.assign(spot_id=first_id + np.arange(len(detections.doubtful)))
+    return replace(detections, spots=pd.concat([detections.spots, extra]))
 
 
-def _in_scan_order(detections: Result) -> Result:
+def in_scan_order(detections: Result) -> Result:
     """Sort by frame and position, so that ties never depend on the order of the rows."""
     frames, positions = detections.frames(), detections.positions()
     order = np.lexsort((*positions.T, frames))

@@ -37,7 +37,7 @@ def sample_steps(detections: Result, max_distance: float) -> np.ndarray:
 
 
 def estimate_max_distance(detections: Result) -> float:
-    """Estimate the longest true step, in x pixels, by shrinking a generous gate onto the steps."""
+    """Estimate the longest true step, in x pixels, from matches made within a generous gate."""
     least = 1.5 * typical_radius(detections)
     frames, positions = detections.frames(), detections.positions()
     if len(frames) < 2:
@@ -45,14 +45,16 @@ def estimate_max_distance(detections: Result) -> float:
     per_frame = len(frames) / len(np.unique(frames))
     spacing = np.sqrt(np.ptp(positions[:, :2], axis=0).prod() / per_frame)
     # With a few spots, their bounding box says little about the room that they have.
-    distance = generous = max(least, min(_LONGEST_GUESS, 0.75 * spacing if per_frame > 10 else 30))
-    for _ in range(5):
-        steps = np.linalg.norm(sample_steps(detections, distance), axis=1)
-        if len(steps) == 0:
-            return round(2 * least, 2)
-        # For Brownian motion this is the 99.8th percentile, found without trusting the tail.
-        distance = float(np.clip(1.8 * np.quantile(steps, 0.85), least, generous))
-    return round(distance, 2)
+    gate = max(least, min(_LONGEST_GUESS, 0.75 * spacing) if per_frame > 10 else _LONGEST_GUESS)
+    steps = np.sort(np.linalg.norm(sample_steps(detections, gate), axis=1))
+    if len(steps) == 0:
+        return round(2 * least, 2)
+    # Chance matches spread over the whole gate, so its outer part tells how many there are.
+    chance = min(2.5 * np.count_nonzero(steps > 0.6 * gate), 0.6 * len(steps))
+    true_steps = np.arange(1, len(steps) + 1) - chance * steps / gate
+    # For Brownian motion this is the 99.8th percentile, found without trusting the tail.
+    distance = 1.8 * steps[np.argmax(true_steps >= 0.85 * true_steps[-1])]
+    return round(float(np.clip(distance, least, gate)), 2)
 
 
 def with_distances(linker: AnyLinker, detections: Result, max_missed: int = 2) -> AnyLinker:

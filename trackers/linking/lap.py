@@ -62,15 +62,26 @@ class LapLinker(Linker):
         )
 
     def _link(self, detections: Result, movie: Movie | None) -> Result:
-        penalised = self.link_penalties | self.gap_penalties
-        penalised |= self.split_penalties | self.merge_penalties
-        if movie and any(_column(feature) not in detections.spots for feature in penalised):
-            detections = with_intensities(detections, movie)
+        detections = self._with_penalised_features(detections, movie)
         candidates = _Candidates(detections)
         steps = self._link_frames(candidates)
         events = self._link_segments(candidates, steps)
         sources, targets, costs = map(np.concatenate, zip(steps, events, strict=True))
         return detections.linking_rows(sources, targets, cost=costs)
+
+    def _with_penalised_features(self, detections: Result, movie: Movie | None) -> Result:
+        """Measure intensities if a penalty needs them, and refuse an unknown feature."""
+        features = [*self.link_penalties, *self.gap_penalties]
+        features += [*self.split_penalties, *self.merge_penalties]
+        if movie and any(feature_column(name) not in detections.spots for name in features):
+            detections = with_intensities(detections, movie)
+        known = detections.spots.select_dtypes("number").columns.drop(["spot_id", "track_id"])
+        for name in features:
+            if feature_column(name) not in known:
+                raise SpotlinkError(
+                    f"The spots have no feature {name!r} to penalise. They have {', '.join(known)}."
+                )
+        return detections
 
     def _link_frames(self, candidates: "_Candidates") -> Pairs:
         assert self.max_distance is not None
@@ -149,20 +160,14 @@ class _Candidates:
         self, sources: np.ndarray, targets: np.ndarray, penalties: dict[str, float]
     ) -> np.ndarray:
         penalty = np.ones(len(sources))
-        numeric = self.spots.select_dtypes("number").drop(columns=["spot_id", "track_id"])
         for feature, weight in penalties.items():
-            if _column(feature) not in numeric:
-                raise SpotlinkError(
-                    f"The spots have no feature {feature!r} to penalise. "
-                    f"They have {', '.join(numeric)}."
-                )
-            values = numeric[_column(feature)].to_numpy(np.float64, na_value=np.nan)
+            values = self.spots[feature_column(feature)].to_numpy(np.float64, na_value=np.nan)
             a, b = values[sources], values[targets]
             term = np.divide(np.abs(a - b), a + b, out=np.zeros(len(a)), where=a != -b)
             penalty += 3 * weight * np.nan_to_num(term)
         return penalty
 
 
-def _column(feature: str) -> str:
-    """Accept TrackMate's spelling of a feature as well as ours."""
+def feature_column(feature: str) -> str:
+    """Return the column for a feature, which may be spelled as in TrackMate."""
     return feature.lower().removeprefix("position_")

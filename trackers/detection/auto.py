@@ -1,0 +1,194 @@
+"""The default detector: it learns the spots, the noise and the background from the movie."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from trackers.detection import joint_fit as fit
+from trackers.detection import survey
+from trackers.detection.base import Detector, spot_table
+from trackers.detection.estimation import sample_frames
+from trackers.detection.finder import SUPPORT, Found, SpotFinder
+from trackers.detection.joint_fit import HEIGHT, SCORE, SIZE, Optics, X, Y, Z
+from trackers.detection.noise import NoiseModel, estimate_noise
+from trackers.detection.particles import distinct_spots
+from trackers.detection.scenery import Scenery, blocks, search
+from trackers.detection.significance import LOWEST_THRESHOLD, ScoreMixture, doubted_if_faint
+from trackers.movie import Movie
+from trackers.runtime import parallel_map, with_progress
+from trackers.settings import Length
+
+_FEATURES = ("quality", "peak_intensity", "sigma", "precision", "precision_z", "spot_probability")
+_STRUCTURED_SHARE = 0.005
+_TRIAL_THRESHOLD = 4.0
+
+
+class AutoDetector(Detector):
+    """Fits overlapping Gaussian spots jointly, and gives each candidate its probability.
+
+    Quality and threshold are in standard deviations of the local noise.
+    """
+
+    name: ClassVar[str] = "auto"
+
+    threshold: float | None = Field(None, ge=1, description="Least quality of a spot.")
+    dark_spots: bool | None = Field(None, description="Find dark spots on a bright background.")
+    radius_z: Length | None = Field(None, description="Spot radius along z, in x pixels.")
+    size_spread: float | None = Field(
+        None, gt=0, le=1, description="How much spots differ in size, relative to the typical one."
+    )
+    elongation: float | None = Field(
+        None, ge=0, description="How far single spots are from round; 1 keeps any from being split."
+    )
+    brightness: float | None = Field(
+        None, gt=0, description="Height of a typical spot above its background."
+    )
+    density: float | None = Field(None, gt=0, description="Spots expected in a frame.")
+    background: Literal["flat", "smooth", "structured"] | None = Field(
+        None, description="flat, smooth, or structured to subtract cell edges, membranes and blobs."
+    )
+    background_level: float | None = Field(None, description="Typical background intensity.")
+    noise_level: float | None = Field(
+        None, gt=0, description="Standard deviation of the pixel noise in the background."
+    )
+    camera_gain: float | None = Field(
+        None, ge=0, description="Noise variance added by each unit of intensity."
+    )
+    noise_excess: float | None = Field(
+        None, gt=0, description="Noise at the scale of a spot, over that of independent pixels."
+    )
+
+    def estimate(self, movie: Movie) -> Self:
+        """Measure the noise, the distinct spots and the background; then refine on trial searches."""
+        frames = sample_frames(movie)
+        noise = estimate_noise(frames)
+        known = self._rounded(
+            noise_level=noise.deviation, background_level=noise.level, camera_gain=noise.gain
+        )
+        sigma, largest = survey.first_sigmas(frames)
+        trial = known.filled(radius=sigma * movie.ndim**0.5)
+        excess = max(survey.rough_noise_excess(movie, trial._finder(movie)), 1.0)
+        distinct = partial(distinct_spots, finder=trial.filled(noise_excess=excess)._loose(movie))
+        trial = known._with_appearance(trial, movie, parallel_map(distinct, frames), 1.05 * sigma)
+        trial = trial.filled(noise_excess=excess)
+
+        background, scenery, indices = trial._background(movie, len(frames))
+        known, trial = known.filled(background=background), trial.filled(background=background)
+        for _ in range(2):
+            finder = trial._loose(movie)
+            found = list(search(movie, indices, finder, scenery))
+            trial = known._with_appearance(trial, movie, found, largest)
+            measured = np.clip(survey.noise_excess_of(found, finder), 1, 1.3 * excess)
+            trial = trial._rounded(noise_excess=measured)
+
+        finder = trial.filled(threshold=LOWEST_THRESHOLD)._finder(movie)
+        scores = [found.measured[:, SCORE] for found in search(movie, indices, finder, scenery)]
+        mixture = ScoreMixture.fitted(np.concatenate(scores), finder.threshold)
+        density = max(mixture.spot_count / len(indices), 0.01)
+        return trial._rounded(threshold=mixture.useful_threshold(), density=density)
+
+    def _detect(self, movie: Movie) -> pd.DataFrame:
+        assert self.density is not None
+        finder = self._finder(movie)
+
+        def spots_in(block: range) -> list[np.ndarray]:
+            scenery = Scenery(movie, block, finder) if self.background == "structured" else None
+            return [_rows(found, finder) for found in search(movie, block, finder, scenery)]
+
+        per_frame = chain.from_iterable(parallel_map(spots_in, blocks(movie)))
+        table = spot_table(movie, with_progress(per_frame, "Detecting", len(movie)), _FEATURES)
+        scores, heights = table["quality"].to_numpy(), table["peak_intensity"].to_numpy()
+        mixture = ScoreMixture.fitted(scores, finder.threshold, self.density * len(movie))
+        chances = doubted_if_faint(mixture.probability(scores), scores, heights / finder.brightness)
+        table["spot_probability"] = np.minimum(table["spot_probability"], chances)
+        return table if movie.ndim == 3 else table.drop(columns="precision_z")
+
+    def _background(self, movie: Movie, count: int) -> tuple[str, Scenery | None, list[int]]:
+        """Choose the simplest background that will do; return it, any scenery, and trial frames."""
+        spread = movie.sample_indices(count)
+        if self.background in ("flat", "smooth"):
+            return self.background, None, spread
+        finder = self._finder(movie)
+        if self.background is None:
+            on_flat = search(movie, spread, replace(finder, is_flat=True), None)
+            if survey.is_flat(on_flat, finder):
+                return "flat", None, spread
+        middle = blocks(movie)[len(blocks(movie)) // 2]
+        scenery = Scenery(movie, middle, finder)
+        if self.background is None and scenery.coverage < _STRUCTURED_SHARE:
+            return "smooth", None, spread
+        return "structured", scenery, list(middle[:: -(-len(middle) // count)])
+
+    def _with_appearance(
+        self, trial: Self, movie: Movie, found: Iterable[Found], largest: float
+    ) -> Self:
+        """Fill in size, shape and brightness from what `trial` found, up to a sigma of `largest`."""
+        finder = trial._finder(movie)
+        seen = survey.appearance_of(found, finder)
+        depth = seen.sigma_z * movie.spacing[0]
+        return self._rounded(
+            radius=min(seen.sigma, largest) * movie.ndim**0.5,
+            radius_z=depth * 3**0.5 if movie.ndim == 3 else None,
+            size_spread=np.clip(seen.size_spread, 0.05, 0.3),
+            elongation=seen.elongation,
+            brightness=seen.brightness,
+        )
+
+    def _finder(self, movie: Movie) -> SpotFinder:
+        """Build the search from these settings, with neutral values for those still unknown."""
+        assert self.radius and self.noise_level and self.background_level is not None
+        assert self.camera_gain is not None
+        sigmas = np.ones(3)
+        sigmas[-movie.ndim :] = self.radius / movie.ndim**0.5 / movie.spacing
+        if movie.ndim == 3:
+            guess = np.clip(2 * sigmas[0], 0.7, 2.5)
+            sigmas[0] = sigmas[0] * self.radius_z / self.radius if self.radius_z else guess
+        z, y, x = np.maximum(sigmas, 0.4).tolist()
+        spread, excess = self.size_spread or 0.2, self.noise_excess or 1.0
+        noise = NoiseModel(
+            self.noise_level * excess, self.background_level, self.camera_gain * excess**2
+        )
+        return SpotFinder(
+            frame_shape=movie.frame_shape,
+            optics=Optics(z, y, x, spread, spread, noise.gain),
+            noise=noise,
+            noise_excess=excess,
+            is_flat=self.background == "flat",
+            threshold=self.threshold or _TRIAL_THRESHOLD,
+            brightness=self.brightness or np.inf,
+            elongation=np.inf if self.elongation is None else self.elongation,
+        )
+
+    def _loose(self, movie: Movie) -> SpotFinder:
+        """Build a search that splits nothing, and leaves each spot's size to the data."""
+        finder = self._finder(movie)
+        optics = finder.optics._replace(size_spread=0.3, size_spread_z=0.4)
+        return replace(finder, optics=optics, threshold=_TRIAL_THRESHOLD, elongation=np.inf)
+
+    def _rounded(self, **estimates: float | None) -> Self:
+        """Fill in estimates at the precision that is shown, so that typing them repeats the run."""
+        shown = {
+            key: float(f"{value:.4g}") for key, value in estimates.items() if value is not None
+        }
+        return self.filled(**shown)
+
+
+def _rows(found: Found, finder: SpotFinder) -> np.ndarray:
+    """Lay out a frame's spots for `spot_table`."""
+    spots, measured, _ = found
+    return np.column_stack(
+        [
+            spots[:, [Z, Y, X][-len(finder.frame_shape) :]],
+            measured[:, SCORE],
+            spots[:, HEIGHT],
+            finder.optics.sigma_x * np.exp(spots[:, SIZE]),
+            np.sqrt(measured[:, [fit.VARIANCE, fit.VARIANCE_Z]]),
+            measured[:, SUPPORT],
+        ]
+    )

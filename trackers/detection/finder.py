@@ -1,0 +1,232 @@
+"""Finding the spots of one frame: match, fit, subtract, and look again for what was hidden."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from trackers.detection import joint_fit as fit
+from trackers.detection.filtering import gaussian_kernel, separable
+from trackers.detection.grid import CoarseGrid
+from trackers.detection.joint_fit import HEIGHT, SCORE, SIZE, Images, Optics, X, Y, Z
+from trackers.detection.noise import NoiseModel
+from trackers.detection.peaks import as_volume, local_maxima, refine_quadratic
+from trackers.linking.gating import nearby_points
+
+# The fall in chi-square that a second spot must bring to be kept at all.
+_MERGE_PENALTY = 3.5
+# Beside a bright spot, this share of its height may be its rings or its tail.
+_HALO = 0.3
+_MAX_ROUNDS = 8
+# A score so small that an error of the background that gives it does not matter.
+_SETTLED = 0.15
+
+# The column after those of `joint_fit.measure`: the chance of being more than part of a neighbour.
+SUPPORT = 6
+
+
+class Found(NamedTuple):
+    """A frame's spots and their measures, with the columns named in `joint_fit`, and its images."""
+
+    spots: np.ndarray
+    measured: np.ndarray
+    images: Images
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpotFinder:
+    """What is known about a movie's spots and noise, and the search that uses it.
+
+    Attributes
+    ----------
+    frame_shape : tuple of int
+    optics : Optics
+    noise : NoiseModel
+        As it acts at the scale of a spot.
+    noise_excess : float
+        How many times the noise of single pixels that is.
+    threshold : float
+        Least score of a candidate, in standard deviations.
+    brightness : float
+        Height of a typical spot above its background.
+    elongation : float
+        How far single spots are from round. A spot must be well beyond it to be split.
+    is_flat : bool
+        Whether the background varies only over many times the size of a spot.
+    """
+
+    frame_shape: tuple[int, ...]
+    optics: Optics
+    noise: NoiseModel
+    noise_excess: float = 1.0
+    threshold: float = 4.0
+    brightness: float = np.inf
+    elongation: float = np.inf
+    is_flat: bool = False
+
+    @cached_property
+    def sigmas(self) -> np.ndarray:
+        """The typical spot's sigma along each axis of a frame, in pixels."""
+        return np.array(self.optics[:3])[-len(self.frame_shape) :]
+
+    @cached_property
+    def grid(self) -> CoarseGrid:
+        """The grid on which the background is smooth."""
+        return CoarseGrid(
+            self.frame_shape, max(4 * self.optics.sigma_x, 6) * (5 if self.is_flat else 1)
+        )
+
+    @cached_property
+    def spot_area(self) -> float:
+        """The sum of the squares of a spot of height 1."""
+        return float(np.prod(np.maximum(np.sqrt(np.pi) * self.sigmas, 1)))
+
+    def scores(self, signal: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        """Return the matched filter's response over its standard deviation, at every pixel."""
+        kernels = [gaussian_kernel(sigma, truncate=2.8) for sigma in self.sigmas]
+        return separable(signal, [k / np.linalg.norm(k) for k in kernels]) / np.sqrt(variance)
+
+    def find(
+        self, frame: np.ndarray, scenery: np.ndarray | None = None, unrest: np.ndarray | None = None
+    ) -> Found:
+        """Fit all the candidates of a frame.
+
+        Parameters
+        ----------
+        frame : ndarray of float32
+        scenery : ndarray, optional
+            The sharp part of the background. The smooth part is found here.
+        unrest : ndarray, optional
+            Factor on the noise variance where the scenery is imperfect.
+        """
+        plain = frame if scenery is None else frame - scenery
+        light = np.zeros(self.frame_shape, np.float32)
+
+        def updated_images() -> Images:
+            signal = plain - self.grid.smooth(plain - light)
+            variance = self.noise.variance(frame - signal)
+            if unrest is not None:
+                variance *= unrest
+            return Images(as_volume(signal), as_volume(variance), as_volume(light))
+
+        # The clear spots come first, since until they are subtracted they bias the background.
+        images = updated_images()
+        spots = self._new_spots(images, max(self.threshold, 4.0), np.empty((0, fit.N_COLUMNS)))
+        fit.refit(images, spots, self.optics, False)
+        for _ in range(_MAX_ROUNDS if self.is_flat else 2):
+            images = updated_images()
+            spots = self._split(images, spots)
+            spots = self._new_spots(images, self.threshold, spots)
+            fit.refit(images, spots, self.optics, False)
+            pairs = self.neighbours(spots, 4)
+            savings = self._refit_pairs(images, spots, pairs)
+            fitted, spots = spots, spots[spots[:, HEIGHT] > 0]
+            # Crowded spots need more rounds to part from each other and from the background.
+            leftover = self.grid.shrink(images.signal - images.light).mean()
+            if abs(leftover) * self.spot_area**0.5 < _SETTLED * self.noise.deviation:
+                break
+        measured = fit.measure(images, fitted, self.optics)
+        support = self._doubt_pairs(fitted, measured, pairs, savings)
+        measured = np.column_stack([measured, support])[fitted[:, HEIGHT] > 0]
+        keep = (measured[:, SCORE] >= self.threshold) & ~self._is_halo(spots)
+        # A fit that ends on the frame's edge is the flank of a spot that lies outside.
+        lateral, limits = spots[:, [Y, X]], np.array(self.frame_shape[-2:]) - 1
+        keep &= ((lateral > -0.45) & (lateral < limits + 0.45)).all(axis=1)
+        return Found(spots[keep], measured[keep], images)
+
+    def _new_spots(self, images: Images, threshold: float, spots: np.ndarray) -> np.ndarray:
+        """Add to `spots`, and to the light, a spot at each peak of what is unexplained."""
+        variance = images.variance + np.float32(self.optics.gain) * images.light
+        unexplained = (images.signal - images.light).reshape(self.frame_shape)
+        scores = self.scores(unexplained, variance.reshape(self.frame_shape))
+        peaks = local_maxima(scores, 0.95 * threshold)
+        at = tuple(peaks.T)
+        heights = scores[at] * np.sqrt(variance.reshape(self.frame_shape)[at] / self.spot_area)
+        new = as_spots(refine_quadratic(scores, peaks), heights)
+        new = new[~self._is_halo(np.concatenate([new, spots]))[: len(new)]]
+        fit.add_light(images.light, new, self.optics)
+        return np.concatenate([new, spots])
+
+    def _split(self, images: Images, spots: np.ndarray) -> np.ndarray:
+        """Try two spots in place of each one that is stretched."""
+        measured = fit.measure(images, spots, self.optics)
+        cosine, sine = measured[:, fit.STRETCH_COS], measured[:, fit.STRETCH_SIN]
+        stretch = np.hypot(cosine, sine)
+        penalties = 0.6 * self._pair_penalties(spots[:, HEIGHT] * np.exp(2 * spots[:, SIZE]))
+        is_stretched = stretch**2 > 0.6 * penalties * measured[:, fit.STRETCH_VARIANCE]
+        rows = np.flatnonzero(is_stretched & (stretch > 3 * self.elongation))
+        angle = np.arctan2(sine[rows], cosine[rows]) / 2
+        apart = np.sqrt(2 * stretch[rows].clip(0.15, 0.8)) * np.exp(spots[rows, SIZE])
+        halves = np.repeat(spots[rows, np.newaxis], 2, axis=1)
+        halves[..., X] += np.outer(apart * np.cos(angle) * self.optics.sigma_x, [1, -1])
+        halves[..., Y] += np.outer(apart * np.sin(angle) * self.optics.sigma_y, [1, -1])
+        halves[..., HEIGHT] *= 0.7
+        halves[..., SIZE] = 0
+        others = fit.try_splits(images, spots, rows, halves, penalties[rows], self.optics)
+        return np.concatenate([spots, others])
+
+    def _refit_pairs(self, images: Images, spots: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        # Where single spots are elongated, two fits close together are one spot.
+        closest = np.interp(self.elongation, [0.12, 0.45], [0, 3.2])
+        penalties = np.where(self._separations(spots, pairs) < closest, np.inf, _MERGE_PENALTY)
+        return fit.refit_pairs(images, spots, pairs, penalties, self.optics)
+
+    def _doubt_pairs(
+        self, spots: np.ndarray, measured: np.ndarray, pairs: np.ndarray, savings: np.ndarray
+    ) -> np.ndarray:
+        """Return the chance that each spot is more than a part of its neighbour.
+
+        The position variances of close spots, which `measure` takes singly, are widened in place.
+        """
+        is_whole = (spots[pairs, HEIGHT] > 0).all(axis=1)
+        pairs, savings = pairs[is_whole], savings[is_whole]
+        heights = spots[pairs, HEIGHT]
+        weaker = np.where(heights[:, 0] < heights[:, 1], pairs[:, 0], pairs[:, 1])
+        penalties = self._pair_penalties(heights.sum(axis=1))
+        chances = (1 + np.tanh((savings - penalties) / 4)) / 2
+        support = np.ones(len(spots))
+        np.minimum.at(support, weaker, chances)
+
+        apart = np.maximum(self._separations(spots, pairs), 0.7)
+        shift = apart * self.optics.sigma_x * heights.min(axis=1) / heights.sum(axis=1)
+        for rows in pairs.T:
+            np.multiply.at(measured[:, fit.VARIANCE], rows, 1 + (2.2 / apart) ** 3)
+            np.add.at(measured[:, fit.VARIANCE], rows, (1 - chances) * shift**2 / 2)
+        return support
+
+    def _pair_penalties(self, light: np.ndarray) -> np.ndarray:
+        """Return the chi-square at which two spots are as likely as one. Much light speaks for two."""
+        return np.interp(light / self.brightness, [1.0, 1.8], [17, 6])
+
+    def _separations(self, spots: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        first, second = self._in_sigmas(spots)[pairs.T]
+        return np.linalg.norm(first - second, axis=1)
+
+    def neighbours(self, spots: np.ndarray, reach: float) -> np.ndarray:
+        """Return the pairs of rows within `reach` sigmas, the closest last, shape (pairs, 2)."""
+        scaled = self._in_sigmas(spots)
+        pairs = nearby_points(scaled, scaled, reach)
+        pairs = pairs.where(pairs.sources < pairs.targets)
+        return np.column_stack(pairs[:2])[np.argsort(-pairs.squared_distances, kind="stable")]
+
+    def _is_halo(self, spots: np.ndarray) -> np.ndarray:
+        scaled = self._in_sigmas(spots)
+        pairs = nearby_points(scaled, scaled, 9)
+        reach = 3 * np.exp(spots[pairs.targets, SIZE].clip(0))
+        halo = (
+            _HALO * spots[pairs.targets, HEIGHT] * np.exp(-pairs.squared_distances / (2 * reach**2))
+        )
+        halo[spots[pairs.targets, HEIGHT] < 2 * spots[pairs.sources, HEIGHT]] = 0
+        return spots[:, HEIGHT] < np.bincount(pairs.sources, halo, len(spots))
+
+    def _in_sigmas(self, spots: np.ndarray) -> np.ndarray:
+        return spots[:, [X, Y, Z]] / self.optics[2::-1]
+
+
+def as_spots(positions: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    """Return spots of the typical size at ([z,] y, x) `positions`."""
+    spots = np.zeros((len(heights), fit.N_COLUMNS))
+    spots[:, [Z, Y, X][-positions.shape[1] :]] = positions
+    spots[:, HEIGHT] = heights
+    return spots

@@ -1,0 +1,133 @@
+"""The sharp part of the background: membranes, organelles and cell edges that change slowly."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from trackers.detection.filtering import blur_in_plane
+from trackers.detection.finder import Found, SpotFinder
+from trackers.detection.grid import CoarseGrid
+from trackers.detection.particles import without_particles
+from trackers.movie import Movie
+from trackers.runtime import parallel_map
+
+_BLOCK_FRAMES = 16
+_MARGIN_FRAMES = 10
+_SAMPLES = 11
+_FEW_FRAMES = 6
+# Mean squared score of structure in a single frame, above which it is worth subtracting.
+_VISIBLE = 0.6
+# The median of the square of a standard normal variable.
+_MEDIAN_SQUARE = 0.455
+
+
+class Scenery:
+    """The median of some nearby frames, each with its evident particles taken out.
+
+    Taking those out first keeps a still particle from becoming part of the background.
+
+    Parameters
+    ----------
+    movie : Movie
+    frames : range
+        The frames that it will serve.
+    finder : SpotFinder
+
+    Attributes
+    ----------
+    coverage : float
+        The share of the image where there is structure worth subtracting.
+    """
+
+    def __init__(self, movie: Movie, frames: range, finder: SpotFinder) -> None:
+        self.finder = finder
+        first = max(frames.start - _MARGIN_FRAMES, 0)
+        last = min(frames.stop + _MARGIN_FRAMES, len(movie)) - 1
+        indices = np.unique(np.linspace(first, last, _SAMPLES).round().astype(int)).tolist()
+        # In a few frames nothing has time to move, so whatever is left in the scenery is lost.
+        lenient = len(movie) < _FEW_FRAMES
+        self.samples = list(
+            parallel_map(lambda i: without_particles(movie[i], finder, lenient), indices)
+        )
+        levels = [finder.grid.smooth(sample) for sample in self.samples]
+        self.level = np.mean(levels, axis=0)
+        detail = _median([a - b for a, b in zip(self.samples, levels, strict=True)])
+        self.variance = finder.noise.variance(self.level + detail)
+
+        # Where the median holds little but its own noise, subtracting it would only add noise.
+        energy = finder.grid.smooth(finder.scores(detail, self.variance) ** 2)
+        self.own_noise = min(1.5 / len(self.samples), 1.0)
+        self.presence = np.clip((energy / self.own_noise - 1.3) / 1.5, 0, 1)
+        self.coverage = float(np.mean(energy > _VISIBLE + 2 * self.own_noise))
+        self.detail = self.presence * detail
+
+    def find(self, frame: np.ndarray, finder: SpotFinder) -> Found:
+        """Fit the candidates that stand in front of the scenery."""
+        return finder.find(frame, self._alignment.applied_to(frame), self._unrest)
+
+    @cached_property
+    def _alignment(self) -> "_Alignment":
+        return _Alignment(self.level, self.detail, self.variance, self.finder)
+
+    @cached_property
+    def _unrest(self) -> np.ndarray:
+        """The factor by which what the scenery leaves unexplained exceeds the noise variance."""
+        finder, squares = self.finder, []
+        for sample in self.samples:
+            left = sample - self._alignment.applied_to(sample)
+            squares.append(finder.scores(left - finder.grid.smooth(left), self.variance) ** 2)
+        typical = blur_in_plane(_median(squares), 2 * finder.optics.sigma_x) / _MEDIAN_SQUARE
+        return 1 + self.presence * (self.own_noise * self.presence + np.maximum(typical - 1.1, 0))
+
+
+def blocks(movie: Movie) -> list[range]:
+    """Divide a movie into nearly equal runs of frames, each short enough to share one scenery."""
+    edges = np.linspace(0, len(movie), -(-len(movie) // _BLOCK_FRAMES) + 1).round().astype(int)
+    return [range(start, stop) for start, stop in pairwise(edges.tolist())]
+
+
+def search(
+    movie: Movie, indices: Sequence[int], finder: SpotFinder, scenery: Scenery | None
+) -> Iterator[Found]:
+    """Fit the candidates of some frames, in front of their scenery if they have one."""
+    if scenery is None:
+        return parallel_map(lambda index: finder.find(movie[index]), indices)
+    return parallel_map(lambda index: scenery.find(movie[index], finder), indices)
+
+
+class _Alignment:
+    """Follows drift and bleaching, by local regression on the scenery and its two slopes."""
+
+    def __init__(
+        self, level: np.ndarray, detail: np.ndarray, variance: np.ndarray, finder: SpotFinder
+    ) -> None:
+        self.image, self.smooth = level + detail, finder.grid.smooth
+        soft = level + blur_in_plane(detail, 0.8)
+        changes = [soft, *np.gradient(soft, axis=(-2, -1))]
+        self.basis = [change - self.smooth(change) for change in changes]
+        self.grid = CoarseGrid(level.shape, max(5 * finder.optics.sigma_x, 7))
+        gram = np.array([[self.grid.shrink(a * b) for a in self.basis] for b in self.basis])
+        ridge = np.multiply.outer(np.diag([0.3, 0.03, 0.03]), self.grid.shrink(variance))
+        self.inverse = np.linalg.inv(np.moveaxis(gram + ridge, (0, 1), (-2, -1)))
+
+    def applied_to(self, frame: np.ndarray) -> np.ndarray:
+        difference = frame - self.image
+        difference -= self.smooth(difference)
+        moments = np.stack([self.grid.shrink(basis * difference) for basis in self.basis], axis=-1)
+        amounts = np.einsum("...ij,...j->i...", self.inverse, moments)
+        aligned = self.image.copy()
+        for amount, basis in zip(amounts, self.basis, strict=True):
+            aligned += self.grid.expand(amount) * basis
+        return aligned
+
+
+def _median(images: list[np.ndarray]) -> np.ndarray:
+    """Take the median at each pixel by passes of exchanges, several times faster than numpy's."""
+    images = list(images)
+    for placed in range(len(images) // 2 + 1):
+        for i in range(len(images) - 1 - placed):
+            pair = images[i], images[i + 1]
+            images[i], images[i + 1] = np.minimum(*pair), np.maximum(*pair)
+    return (images[len(images) // 2] + images[(len(images) - 1) // 2]) / 2

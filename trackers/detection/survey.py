@@ -1,0 +1,114 @@
+"""What the default detector learns about a movie from trial searches in a few frames."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from trackers.detection import joint_fit as fit
+from trackers.detection.estimation import estimate_spot_sigma, pixel_noise, robust_deviation
+from trackers.detection.filtering import correlate
+from trackers.detection.finder import Found, SpotFinder
+from trackers.detection.joint_fit import HEIGHT, SCORE, SIZE, SIZE_Z
+from trackers.movie import Movie
+
+_LEAST_SPOTS = 3
+_CLEAR_SCORE = 4.0
+# The share of white noise's response that is left once a smooth background is subtracted.
+_WHITE_RESPONSE = 0.96
+
+
+class Appearance(NamedTuple):
+    """The typical spot, and how spots differ from it.
+
+    Attributes
+    ----------
+    sigma, sigma_z : float
+        In pixels along x, and in slices.
+    size_spread, elongation : float
+        Beyond what the fits' own errors explain.
+    brightness : float
+        Height above the background.
+    """
+
+    sigma: float
+    sigma_z: float
+    size_spread: float
+    elongation: float
+    brightness: float
+
+
+def first_sigmas(frames: list[np.ndarray]) -> tuple[float, float]:
+    """Return a first guess of the spots' sigma in pixels, and the most that it may grow to."""
+    sigma = estimate_spot_sigma(frames)
+    # What changes is a surer guide than organelles, which are larger and stay.
+    changes = [after - before for before, after in pairwise(frames[:5])]
+    moving = estimate_spot_sigma(changes, fallback=sigma) if changes else sigma
+    return min(sigma, 1.1 * moving), 1.15 * sigma
+
+
+def appearance_of(trials: Iterable[Found], finder: SpotFinder) -> Appearance:
+    """Summarise the clear spots that `finder` found; with too few, keep to its assumptions."""
+    spots, measured = map(np.concatenate, zip(*(found[:2] for found in trials), strict=True))
+    optics, scores = finder.optics, measured[:, SCORE]
+    is_clear = scores > _CLEAR_SCORE
+    if np.count_nonzero(is_clear) < _LEAST_SPOTS:
+        return Appearance(optics.sigma_x, optics.sigma_z, 0.1, 0.1, 4 * finder.noise.deviation)
+    is_clear &= scores > np.quantile(scores[is_clear], 0.9) / 4
+    spots, measured = spots[is_clear], measured[is_clear]
+    error = float(np.median(measured[:, fit.STRETCH_VARIANCE]))
+    stretch = measured[:, fit.STRETCH_COS] ** 2 + measured[:, fit.STRETCH_SIN] ** 2
+    # Unresolved pairs look large and stretched, so the rounder and smaller speak for single spots.
+    spots = spots[stretch <= np.quantile(stretch, 0.6)]
+    low, typical = np.quantile(spots[:, SIZE], [0.16, 0.5])
+    least_stretch = np.quantile(stretch, 0.2)
+    return Appearance(
+        sigma=optics.sigma_x * float(np.exp(typical)),
+        sigma_z=optics.sigma_z * float(np.exp(np.median(spots[:, SIZE_Z]))),
+        size_spread=float(np.sqrt(max((typical - low) ** 2 - 0.5 * error, 0))),
+        elongation=float(np.sqrt(max(1.5 * (least_stretch - 0.45 * error), 0))),
+        brightness=float(np.median(spots[:, HEIGHT] * np.exp(2 * (spots[:, SIZE] - typical)))),
+    )
+
+
+def rough_noise_excess(movie: Movie, finder: SpotFinder) -> float:
+    """Bound the excess before anything is fitted, by the spread in a frame and in its change."""
+    middle = len(movie) // 2
+    frame = movie[middle]
+    level = finder.grid.smooth(frame)
+    images = [frame - level]
+    if middle > 0:
+        change = (frame - movie[middle - 1]) / np.float32(np.sqrt(2))
+        images.append(change - finder.grid.smooth(change))
+    variance = finder.noise.variance(level)
+    spread = min(robust_deviation(finder.scores(image, variance)) for image in images)
+    # Spots that crowd the field inflate those, but hardly the detail between blocks of 3 x 3.
+    box = np.ones(3) / np.sqrt(3)
+    sums = correlate(correlate(images[-1] / np.sqrt(variance), box, -1), box, -2)[..., ::3, ::3]
+    fine = pixel_noise(sums) if min(sums.shape[-2:]) > 2 else np.inf
+    return finder.noise_excess * min(spread / _WHITE_RESPONSE, fine**1.3)
+
+
+def noise_excess_of(trials: Iterable[Found], finder: SpotFinder) -> float:
+    """Return the spread of the scores in what the spots leave unexplained, relative to white."""
+    spreads = []
+    for found in trials:
+        signal, variance, light = (image.reshape(finder.frame_shape) for image in found.images)
+        spreads.append(robust_deviation(finder.scores(signal - light, variance)))
+    expected = 1 if finder.is_flat else _WHITE_RESPONSE
+    return finder.noise_excess * float(np.median(spreads)) / expected
+
+
+def is_flat(trials: Iterable[Found], uneven: SpotFinder) -> bool:
+    """Return whether searches on a flat background left nothing that an `uneven` one would take."""
+    leftovers, counts = [], []
+    for spots, _, (signal, variance, light) in trials:
+        leftovers.append(uneven.grid.shrink((signal - light) / np.sqrt(variance)))
+        counts.append(len(spots))
+    lasting = np.abs(np.mean(leftovers, axis=0)) * uneven.spot_area**0.5
+    # Crowded spots are never fitted perfectly, and what is small beside them does no harm.
+    crowding = min(10 * np.mean(counts) * uneven.spot_area / np.prod(uneven.frame_shape), 1)
+    typical_score = uneven.brightness * uneven.spot_area**0.5 / uneven.noise.deviation
+    tolerance = 0.15 + 0.3 / len(leftovers) ** 0.5 + 0.015 * crowding * typical_score
+    return bool(np.quantile(lasting, 0.95) < tolerance)

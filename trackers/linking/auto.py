@@ -1,0 +1,201 @@
+"""The default linker: it learns how the spots move, and weighs every link against its rivals."""
+
+from dataclasses import replace
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BeforeValidator, Field
+
+from trackers.linking.assignment import best_matching
+from trackers.linking.base import Linker
+from trackers.linking.belief import BIRTH, DEATH, DIRECTED, NOISE
+from trackers.linking.estimation import estimate_max_distance
+from trackers.linking.gating import nearby_pairs
+from trackers.linking.identity import untangled
+from trackers.linking.link_graph import Gates, Nodes
+from trackers.linking.track_model import Beliefs, FixedMotion, TrackModel
+from trackers.movie import Movie
+from trackers.result import Result
+from trackers.runtime import with_progress
+from trackers.settings import Length
+
+_SAMPLED_SPOTS = 8000
+_MAX_MISSED = 5
+
+
+def _listed(value: Any) -> Any:
+    return value.split(",") if isinstance(value, str) else np.atleast_1d(value).tolist()
+
+
+class AutoLinker(Linker):
+    """Finds the chance of each link given the whole movie, then the likeliest consistent set.
+
+    Links get a ``confidence``, and tracks a ``track_confidence`` that all their links are right.
+    """
+
+    name: ClassVar[str] = "auto"
+    weighs_doubtful: ClassVar[bool] = True
+
+    fill_gaps: bool = Field(
+        True, description="Put a spot, marked as interpolated, in each missed frame."
+    )
+    split: bool = Field(False, description="Let tracks split.")
+    merge: bool = Field(False, description="Let tracks merge.")
+    diffusion_steps: (
+        Annotated[
+            tuple[Length, ...], Field(min_length=1, max_length=DIRECTED), BeforeValidator(_listed)
+        ]
+        | None
+    ) = Field(
+        None,
+        description="Step deviation per axis of up to three kinds of diffusion, as in 0.3,1,2.",
+    )
+    directed_step: Length | None = Field(
+        None, description="Step deviation per axis in directed runs."
+    )
+    persistence: float | None = Field(
+        None, ge=0, lt=1, description="Correlation of successive steps in directed runs."
+    )
+    directed_share: float | None = Field(
+        None, ge=0, le=1, description="Share of all steps that are directed."
+    )
+
+    def estimate(self, detections: Result, movie: Movie | None) -> Self:
+        """Fit the motion to part of the movie, widening the gate until it holds the steps."""
+        settled = self.filled(max_missed=_MAX_MISSED)
+        if all(value is not None for _, value in settled):
+            return settled
+        is_likely = (
+            detections.spots.get("spot_probability", pd.Series(1, detections.spots.index)) >= 0.5
+        )
+        distance = self.max_distance or estimate_max_distance(
+            Result(detections.spots[is_likely], calibration=detections.calibration)
+        )
+        model = TrackModel.first_guess(distance)
+        if len(detections.spots) > 1:
+            sample = Nodes.of(detections).sample(_SAMPLED_SPOTS)
+            gate = 1.4 * distance
+            for _ in range(3):
+                model = settled._fitted(sample, settled._gates(gate), model, 6).model
+                gate, tried = min(_reach(model, sample.radius), 2.5 * distance), gate
+                if gate < 1.15 * tried or self.max_distance:
+                    break
+            distance = gate
+        gates, motion = settled._gates(round(distance, 2)), model.motion
+        steps = np.sqrt(motion.variances[:, 0]).round(3).tolist()
+        return settled.filled(
+            max_distance=gates.max_distance,
+            gap_distance=gates.gap_distance,
+            diffusion_steps=tuple(sorted(steps[:DIRECTED])),
+            directed_step=steps[DIRECTED],
+            persistence=round(motion.persistence, 3),
+            directed_share=round(float(motion.shares[DIRECTED]), 3),
+        )
+
+    def _link(self, detections: Result, movie: Movie | None) -> Result:
+        assert self.max_distance is not None
+        if detections.spots.empty:
+            return detections
+        nodes, gates = Nodes.of(detections), self._gates(self.max_distance)
+        sample = nodes.sample(_SAMPLED_SPOTS)
+        beliefs = self._fitted(sample, gates, TrackModel.first_guess(gates.max_distance), 5)
+        if sample is not nodes:
+            beliefs = Beliefs(nodes, gates, beliefs.model)
+            beliefs.propagate(2)
+            beliefs.add_gaps()
+        for _ in with_progress(range(2), "Linking", 2):
+            beliefs.propagate(2)
+        sources, targets, confidence = _likeliest_links(beliefs)
+        if self.split or self.merge:
+            sources, targets, confidence = self._branched(nodes, sources, targets, confidence)
+        return _assembled(detections, beliefs, sources, targets, confidence)
+
+    def _gates(self, distance: float) -> Gates:
+        assert self.max_missed is not None
+        distance = self.max_distance or distance
+        return Gates(distance, self.gap_distance or 1.5 * distance, self.max_missed)
+
+    def _fitted(self, nodes: Nodes, gates: Gates, start: TrackModel, iterations: int) -> Beliefs:
+        fixed = FixedMotion(
+            self.diffusion_steps, self.directed_step, self.persistence, self.directed_share
+        )
+        beliefs = Beliefs(nodes, gates, start)
+        beliefs.learn(iterations, fixed)
+        beliefs.add_gaps()
+        beliefs.learn(iterations, fixed)
+        return beliefs
+
+    def _branched(
+        self, nodes: Nodes, sources: np.ndarray, targets: np.ndarray, confidence: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Join loose starts and ends to the middles of other tracks. These links have no confidence."""
+        assert self.max_distance is not None
+        goes_on, comes_from = np.zeros((2, len(nodes)), bool)
+        goes_on[sources] = comes_from[targets] = True
+        middles = goes_on & comes_from
+        events = [(middles, goes_on & ~comes_from)] * self.split + [
+            (comes_from & ~goes_on, middles)
+        ] * self.merge
+        for before, after in (map(np.flatnonzero, event) for event in events):
+            pairs = nearby_pairs(
+                nodes.frames[before],
+                nodes.positions[before],
+                nodes.frames[after],
+                nodes.positions[after],
+                self.max_distance,
+            )
+            pairs = pairs.where(
+                best_matching(
+                    pairs.sources, pairs.targets, pairs.squared_distances - self.max_distance**2
+                )
+            )
+            sources, targets = (
+                np.append(sources, before[pairs.sources]),
+                np.append(targets, after[pairs.targets]),
+            )
+        return (
+            sources,
+            targets,
+            np.pad(confidence, (0, len(sources) - len(confidence)), constant_values=np.nan),
+        )
+
+
+def _reach(model: TrackModel, radius: float) -> float:
+    """Return a distance that all but about one step in 3,000 stay within."""
+    motion = model.motion
+    deviations = np.sqrt(motion.variances[:, 0] + 0.2)
+    tails = np.sqrt(2 * np.log(np.maximum(3000 * motion.shares, 1)))
+    tails[DIRECTED] = min(tails[DIRECTED], 3.2)
+    reach = np.linalg.norm(motion.drifts, axis=1) + tails * deviations
+    return float(max(reach[motion.shares > 0.01].max(), 2 * radius))
+
+
+def _likeliest_links(beliefs: Beliefs) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Choose the links that get the most spots' predecessors and successors right, on average."""
+    edges, chances = beliefs.edges, beliefs.tallies.nodes
+    confidence = beliefs.by_mode().sum(axis=1)
+    unlinked = (chances[:, DEATH] + chances[:, NOISE])[edges.sources]
+    unlinked += (chances[:, BIRTH] + chances[:, NOISE])[edges.targets]
+    chosen = best_matching(edges.sources, edges.targets, unlinked - 2 * confidence)
+    chosen, confidence = untangled(beliefs.nodes, edges, confidence, chosen)
+    return edges.sources[chosen], edges.targets[chosen], confidence[chosen]
+
+
+def _assembled(
+    detections: Result,
+    beliefs: Beliefs,
+    sources: np.ndarray,
+    targets: np.ndarray,
+    confidence: np.ndarray,
+) -> Result:
+    """Keep the linked spots and the likely ones, and give each track its confidence."""
+    result = detections.linking_rows(sources, targets, confidence=confidence)
+    track_ids = result.spots["track_id"]
+    by_track = (
+        pd.Series(confidence).groupby(track_ids.to_numpy(np.int64, na_value=-1)[sources]).prod()
+    )
+    spots = result.spots.assign(track_confidence=track_ids.map(by_track).astype(float))
+    if "spot_probability" in spots:
+        spots = spots[track_ids.notna() | (beliefs.tallies.nodes[:, NOISE] < 0.5)]
+    return replace(result, spots=spots)
