@@ -8,6 +8,7 @@ import click
 
 import spotlink
 from spotlink.cli.display import progress_option, showing_progress
+from spotlink.cli.evaluation import scheduler_option, workers_option
 from spotlink.cli.options import command_with, given, settings_option
 
 
@@ -69,8 +70,8 @@ def report(tracks: str, output: str, progress: str, **options: Any) -> None:
 @click.option("--control", metavar="CONDITION", help="What the other conditions are compared with.")
 @click.option("--xml/--no-xml", default=True, help="Write a TrackMate file for each movie.")
 @click.option("--reports/--no-reports", default=True, help="Write a report for each movie.")
-@click.option("--workers", type=click.IntRange(min=1), help="Movies at a time. [default: cores]")
-@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+@workers_option
+@scheduler_option
 @click.option("--fiji", metavar="FOLDER", help="The Fiji to use for the trackmate methods.")
 @_measure_options
 def batch(movies: str, output: str, progress: str, fiji: str | None, **options: Any) -> None:
