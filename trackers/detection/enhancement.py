@@ -134,6 +134,9 @@ def _is_lone_peak(response: np.ndarray, voxels: np.ndarray, ring: np.ndarray) ->
             if 0 <= k < depth and 0 <= j < height and 0 <= i < width and response[k, j, i] == top:
                 is_lone[index] = False
         for direction in range(len(ring)):
+            along_y, along_x = abs(ring[direction, 0]), abs(ring[direction, 1])
+            if along_y > max(y, height - 1 - y) or along_x > max(x, width - 1 - x):
+                continue  # The image is too narrow to tell.
             lower = top
             for sign in (-1, 1):
                 j = min(max(y + sign * ring[direction, 0], 0), height - 1)

@@ -23,6 +23,8 @@ _NEW_SIGMA_SPREAD = 0.15
 _MISFIT = 0.04
 _LEAST_EVIDENCE = 3.0
 _LEAST_PEAK_SHARE = 0.25
+# A cloud pressed against its gate is after a spot that lies beyond.
+_INSIDE_GATE = 0.95
 _CLAIM_SIGMAS = 2.0
 _OVERLAP_SIGMAS = 6.0
 _UNKNOWN_FLICKER = 100.0
@@ -124,18 +126,7 @@ class ParticleFilters(Filters):
         evidence = beliefs.evidence[:count]
         self.clouds = self.clouds.resampled(weights, self._allot(evidence), self.random)
 
-        pixels = self.model.optics.pixels(found[:, :ndim])
-        is_visible = (
-            (evidence > _LEAST_EVIDENCE)
-            & (found[:, PEAK] > _LEAST_PEAK_SHARE * self.means[:, PEAK])
-            & ((pixels > -0.5) & (pixels < self._last_pixel + 0.5)).all(axis=1)
-        )
-        rows = self._claim(found[:, :ndim], is_visible, matches, spots)
-        records, seen = self._records, rows != NO_SPOT
-        records["detections"] += seen
-        records["undetected"] = np.where(seen, 0, records["undetected"] + 1)
-        alone = np.flatnonzero(is_visible & ~seen)
-        seen[alone] = self._is_credible(alone, found)
+        rows, seen = self._sight(tracks, found, evidence, matches, spots)
         self._adapt_paces(tracks, found, variances, seen)
         self._seen_at = found[seen, :ndim]
         spread = variances[:, :ndim]
@@ -220,6 +211,37 @@ class ParticleFilters(Filters):
     def _allot(self, evidence: np.ndarray) -> np.ndarray:
         """Return how many samples each track gets for the next frame."""
         return self.clouds.counts
+
+    def _sight(
+        self,
+        tracks: Tracks,
+        found: np.ndarray,
+        evidence: np.ndarray,
+        matches: np.ndarray,
+        spots: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return each track's detection or `NO_SPOT`, and whether it was seen, with one or not."""
+        ndim = self.ndim
+        pixels = self.model.optics.pixels(found[:, :ndim])
+        is_visible = (
+            (evidence > _LEAST_EVIDENCE)
+            & (found[:, PEAK] > _LEAST_PEAK_SHARE * self.means[:, PEAK])
+            & (
+                np.linalg.norm(found[:, :ndim] - tracks.anchors, axis=1)
+                < _INSIDE_GATE * tracks.gates
+            )
+            & ((pixels > -0.5) & (pixels < self._last_pixel + 0.5)).all(axis=1)
+        )
+        rows = self._claim(found[:, :ndim], is_visible, matches, spots)
+        steps = np.linalg.norm(self.positions[rows] - tracks.anchors, axis=1)
+        too_far = (rows != NO_SPOT) & (steps > tracks.gates) & (rows != matches)
+        rows[too_far], is_visible[too_far] = NO_SPOT, False
+        records, seen = self._records, rows != NO_SPOT
+        records["detections"] += seen
+        records["undetected"] = np.where(seen, 0, records["undetected"] + 1)
+        alone = np.flatnonzero(is_visible & ~seen)
+        seen[alone] = self._is_credible(alone, found)
+        return rows, seen
 
     def _claim(
         self, found: np.ndarray, is_visible: np.ndarray, matches: np.ndarray, spots: np.ndarray

@@ -126,6 +126,12 @@ def test_spots_on_the_edge_get_sub_pixel_positions(detector):
 
 
 @both
+def test_a_strip_of_three_rows_still_has_spots(detector):
+    truth = pd.DataFrame({"frame": range(5), "x": 20.3, "y": 1.0})
+    assert len(matched(truth, detector(radius=2.1).detect(movie_of(truth, 5, (3, 60))))) == 5
+
+
+@both
 def test_widths_in_3d_are_in_x_pixels(detector):
     truth = walkers(4, grid=(1, 2, 2), spacing=16, step=0.4)
     frames = render(truth, 4, (20, 40, 40))

@@ -66,7 +66,7 @@ def test_the_two_distances_limit_steps_and_gaps(linker):
         return len(positions(link(linker, spots, 8, **options), 0))
 
     assert first_length(spots, max_distance=9) == 8
-    assert first_length(spots, max_distance=2, max_missed=0) == 4
+    assert first_length(spots, max_distance=5.5, max_missed=0) == 4
     assert first_length(gapped, max_distance=2, gap_distance=9) == 8
     assert first_length(gapped, max_distance=2, gap_distance=2) == 4
 
