@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from bridge.formats.scale import over_movie, recalibrated, require_pixel_size
 from bridge.methods import recipe
 from bridge.movies import MovieOptions, open_movie
 from trackers.methods import DEFAULT_METHOD, check_options, detector_class, linker_class
-from trackers.movie import Movie
 from trackers.regions import Region
 from trackers.result import Result
 
@@ -36,22 +36,21 @@ def run_link(detections: Result, source: Any | None, options: Options) -> Result
     """Link spots, perhaps looking at a movie. `options` may hold ``linker`` and its fields."""
     step = _step_class("linker", options)
     own = _step_options("linker", step, options)
-    found_with = detections.settings.get("detector", {}).get("options", {})
-    read_with = detections.settings.get("movie", {}).get("options", {})
-    movie_options = MovieOptions.from_options({**read_with, **options})
-    movie: Movie | None = None
-    if source is None:
-        calibration = MovieOptions.from_options(options).calibrate(detections.calibration)
-        origin = detections.origin
-        if origin and calibration != detections.calibration:
-            origin = replace(origin, opens_as_tracked=False)
-    else:
-        movie = open_movie(source, movie_options)
-        calibration, origin = movie.calibration, movie.origin
+    given = MovieOptions.from_options(options)
+    calibration = given.calibrate(detections.calibration)
+    detections = recalibrated(detections, calibration, sets_pixel_size="pixel_size" in options)
+    movie = None
+    if source is not None:
+        found_with = detections.settings.get("detector", {}).get("options", {})
+        read_with = detections.settings.get("movie", {}).get("options", {})
+        movie = open_movie(source, MovieOptions.from_options({**read_with, **options}))
+        detections = over_movie(detections, movie)
         if own.get("dark_spots") and not found_with.get("dark_spots"):
             movie = movie.inverted()
-    detections = replace(detections, calibration=calibration, origin=origin)
-    return step.from_options(own, calibration).link(detections, movie)
+    # A bare distance is in pixels, and so are the bounds on an estimated one.
+    if not str(own.get("max_distance", 0)).endswith("m"):
+        require_pixel_size(detections, "linking, unless --max-distance has a unit (as in 0.5um)")
+    return step.from_options(own, detections.calibration).link(detections, movie)
 
 
 def _step_class(kind: str, options: Options) -> Any:

@@ -18,6 +18,8 @@ _HOMES = {
     "open_movie": "spotlink.tracking",
     "read": "spotlink.files",
     "write": "spotlink.files",
+    "to_trackpy": "spotlink.files",
+    "to_napari": "spotlink.files",
     "score": "spotlink.evaluation",
     "simulate": "spotlink.evaluation",
     "compare": "spotlink.evaluation",

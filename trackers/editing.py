@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from trackers.result import Result
+from trackers.result import Result, link_table
 
 
 def drop_short_tracks(result: Result, min_length: int) -> Result:
@@ -46,7 +46,7 @@ def fill_gaps(result: Result) -> Result:
 
 
 def unlinked(result: Result) -> Result:
-    """Return only the observed spots, with no links."""
-    return result.with_links(
-        result.links[["source", "target"]][:0], result.spots[~result.is_interpolated()]
-    )
+    """Return only the observed spots, with no links and none of their tracks' features."""
+    stale = result.spots.filter(regex="^track_").columns
+    spots = result.spots[~result.is_interpolated()].drop(columns=stale)
+    return result.with_links(link_table([], []), spots)

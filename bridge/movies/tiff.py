@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
@@ -185,9 +186,7 @@ def _calibration(tiff: tifffile.TiffFile, series_index: int) -> Calibration:
 
 
 def _ome_calibration(xml: str, series_index: int) -> Calibration:
-    from lxml import etree
-
-    root = etree.fromstring(xml.encode(), etree.XMLParser(resolve_entities=False, huge_tree=True))
+    root = ElementTree.fromstring(xml)
     images = root.findall(".//{*}Pixels")
     pixels = images[min(series_index, len(images) - 1)]
 

@@ -12,6 +12,7 @@ from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
 import numpy as np
 
@@ -120,7 +121,6 @@ def _open_nd2(path: Path, series: int | None, opened: ExitStack) -> _Image:
 
 
 def _open_czi(path: Path, series: int | None, opened: ExitStack) -> _Image:
-    from lxml import etree
     from pylibCZIrw.czi import CziReader
 
     file = opened.enter_context(closing(CziReader(str(path))))
@@ -134,7 +134,7 @@ def _open_czi(path: Path, series: int | None, opened: ExitStack) -> _Image:
     def read(at: Place) -> np.ndarray:
         return file.read(roi=area, plane=at, scene=scene)[..., -1 - at["S"]]
 
-    root = etree.fromstring(file.raw_metadata.encode(), etree.XMLParser(resolve_entities=False))
+    root = ElementTree.fromstring(file.raw_metadata)
     steps = {
         item.get("Id"): float(item.findtext("Value") or 0) * 1e6
         for item in root.iterfind("Metadata/Scaling/Items/Distance")

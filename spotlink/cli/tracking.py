@@ -2,22 +2,28 @@
 
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
 
 import spotlink
 from spotlink.cli.display import progress_option, showing_progress, summary
-from spotlink.cli.options import command_with, given, settings_option, threads_option
-
-_roi_option = click.option(
-    "--roi", metavar="FILE", help="ImageJ area ROIs (.roi or .zip): keep only the spots inside."
+from spotlink.cli.options import (
+    command_with,
+    fiji_option,
+    given,
+    roi_option,
+    settings_option,
+    threads_option,
 )
+from trackers.errors import SpotlinkError
 
 
 def _run_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in (
         progress_option,
+        fiji_option,
         threads_option,
         click.option("--save-settings", metavar="FILE", help="Save the options and estimates."),
         settings_option,
@@ -40,17 +46,12 @@ def _run_options(command: Callable[..., Any]) -> Callable[..., Any]:
 @click.argument("movie")
 @_run_options
 @click.option("--method", metavar="NAME", help="auto, DETECTOR-LINKER (log-lap), or trackmate.")
-@click.option("--fiji", metavar="FOLDER", help="The Fiji to use for the trackmate methods.")
-@_roi_option
-def track(movie: str, fiji: str | None, **options: Any) -> None:
+@roi_option
+def track(movie: str, **options: Any) -> None:
     """Find the spots in a movie and link them into tracks.
 
     A bare length is in pixels; 0.4um is physical. Settings left out are estimated from the movie.
     """
-    if fiji:
-        import os
-
-        os.environ["SPOTLINK_FIJI"] = fiji
     _run(spotlink.track, movie, **options)
 
 
@@ -58,7 +59,7 @@ def track(movie: str, fiji: str | None, **options: Any) -> None:
 @click.argument("movie")
 @_run_options
 @click.option("--detector", metavar="NAME", help="auto, log, sef, gaussfit or mssef-cnn.")
-@_roi_option
+@roi_option
 def detect(movie: str, **options: Any) -> None:
     """Find the spots in a movie, without linking them."""
     _run(spotlink.detect, movie, **options)
@@ -86,19 +87,21 @@ def _run(
     **options: Any,
 ) -> None:
     from bridge.files import check_output
-    from bridge.formats import output_format, write_all
+    from bridge.formats import output_format, reading_notes, write_all
     from bridge.settings_file import options_of, write_settings
 
     started = time.perf_counter()
     inputs = [source, *(options.get(key) for key in ("movie", "roi", "settings"))]
     for output in outputs:
         output_format(check_output(output, inputs), format_name)
-    if save_settings:
-        check_output(save_settings, inputs)
+    if save_settings and check_output(save_settings, inputs).resolve() in [
+        Path(o).resolve() for o in outputs
+    ]:
+        raise SpotlinkError(f"{save_settings} is named twice. Give the settings their own file.")
     with showing_progress(progress):
         result = job(source, **given(options))
         written = write_all(result, outputs, format_name)
     if save_settings:
         write_settings(options_of(result), save_settings)
-    click.echo(summary(result))
+    click.echo("\n".join([*reading_notes(result), summary(result)]))
     click.echo(f"Wrote {', '.join(map(str, written))} in {time.perf_counter() - started:.1f} s")

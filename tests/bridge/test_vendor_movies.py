@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -36,12 +39,14 @@ WRITERS = {"czi": write_czi, "zarr 0.5": write_zarr, "zarr 0.4": lambda path: wr
 
 
 @pytest.fixture
-def real(shared):
-    for module in ("nd2", "liffile", "pylibCZIrw"):
-        pytest.importorskip(module)
-    if not (shared / "vendor-movies").is_dir():
-        pytest.skip("the reference data has no vendor-movies")
-    return shared / "vendor-movies"
+def real():
+    """A folder of other people's files, which cannot ship with the project.
+
+    The ND2 files are from Arcadia-Science/arcadia-microscopy-tools, the LIF files from
+    Arcadia-Science/readlif and the CZI file from sebi06/czitools, all on GitHub. Run with
+    ``SPOTLINK_VENDOR_MOVIES=FOLDER pytest -m vendor_files``.
+    """
+    return Path(os.environ["SPOTLINK_VENDOR_MOVIES"])
 
 
 @pytest.mark.parametrize("kind", WRITERS)
@@ -81,6 +86,7 @@ def test_a_pause_does_not_lengthen_the_frame_interval():
     )
 
 
+@pytest.mark.vendor_files
 @pytest.mark.parametrize(
     ("name", "series", "shape", "pixel", "interval"),
     [
@@ -102,6 +108,7 @@ def test_microscopes_own_files(real, tmp_path, name, series, shape, pixel, inter
         spotlink.open_movie(tmp_path / name, series=series)
 
 
+@pytest.mark.vendor_files
 def test_planes_equal_the_libraries_whole_arrays(real):
     import liffile
     import nd2

@@ -77,7 +77,10 @@ def _neighbourhood(radius: float, spacing: np.ndarray) -> tuple[np.ndarray, np.n
         # TrackMate's digital ellipsoid, whose half-axes are whole numbers of pixels.
         spans = (size / spacing + 0.5).astype(int)
         offsets = np.argwhere(np.ones(2 * spans + 1, bool)) - spans
-        return offsets[(offsets**2 / np.maximum(spans * (spans + 1), 1)).sum(axis=1) < 1]
+        squares = (offsets / np.maximum(spans, 1)) ** 2
+        # A pixel is in if any of its sides is.
+        nearer = ((np.abs(offsets) - 0.5).clip(0) / np.maximum(spans, 1)) ** 2
+        return offsets[squares.sum(axis=1) + (nearer - squares).min(axis=1) < 1]
 
     wide = ellipsoid(2 * radius)
     ring = wide[((wide * spacing) ** 2).sum(axis=1) > radius**2]
