@@ -14,7 +14,13 @@ import pandas as pd
 from bridge.files import PathLike, atomic_output, check_output, existing_input
 from bridge.formats.names import OUTPUT_FORMATS
 from bridge.formats.notes import reading_notes
-from bridge.formats.scale import has_pixel_size, over_movie, recalibrated, require_pixel_size
+from bridge.formats.scale import (
+    has_pixel_size,
+    is_unit_unstated,
+    over_movie,
+    recalibrated,
+    require_pixel_size,
+)
 from trackers.errors import SpotlinkError
 from trackers.result import Result
 
@@ -43,17 +49,7 @@ def read(
 ) -> Result:
     """Read spots and tracks. What had to be assumed is in the result's `reading_notes`.
 
-    Parameters
-    ----------
-    source : path, DataFrame, array or Result
-    pixel_size, frame_interval : float or str, optional
-        As on the command line. They replace the source's own; see `recalibrated`.
-    hidden : bool
-        Whether to include what a TrackMate file hides, marked ``visible`` and ``track_visible``.
-    edges : path, optional
-        TrackMate's table of edges, when `source` is its table of spots.
-    movie : path, array or Movie, optional
-        The movie that the spots are from; see `over_movie`.
+    The parameters are those of `spotlink.read`.
     """
     if isinstance(source, Result):
         result = source
@@ -74,6 +70,11 @@ def read(
     from bridge.movies import MovieOptions, open_movie
 
     given = MovieOptions.from_options({"pixel_size": pixel_size, "frame_interval": frame_interval})
+    if pixel_size is not None and is_unit_unstated(result):
+        raise SpotlinkError(
+            "The table does not say whether its positions are pixels or µm, so --pixel-size could "
+            "mean two things. Add a row under the header with (pixel) or (um) under POSITION_X."
+        )
     calibration = given.calibrate(result.calibration)
     result = recalibrated(result, calibration, sets_pixel_size=pixel_size is not None)
     return result if movie is None else over_movie(result, open_movie(movie, given))
@@ -117,7 +118,7 @@ def write_all(
     list of Path
         What was written, with any copy of the movie that TrackMate needs.
     """
-    movie = result.origin and result.origin.path
+    movie = result.origin.path if result.origin else None
     formats = {check_output(path, [movie]): output_format(path, format_name) for path in paths}
     if format_name and output_format("", format_name) not in formats.values():
         suffix = OUTPUT_FORMATS[output_format("", format_name)].suffixes[0]

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from bridge.formats.scale import has_pixel_size, is_pixel_unit
+from bridge.formats.scale import has_pixel_size, is_unit_unstated
 from trackers.result import Result
 
 _CARRIED_KEY = "reading_notes"
@@ -21,6 +21,6 @@ def reading_notes(result: Result) -> tuple[str, ...]:
     notes, unit = result.carried.get(_CARRIED_KEY, ()), result.calibration.length_unit
     if has_pixel_size(result):
         return notes
-    if is_pixel_unit(unit):
-        return (*notes, "No unit is named, so positions pass for pixels (--pixel-size overrides).")
+    if is_unit_unstated(result):
+        return (*notes, "The table names no unit, so its positions are taken as pixels.")
     return (*notes, f"There is no pixel size, so x and y stay in {unit} (--pixel-size gives one).")

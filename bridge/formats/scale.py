@@ -37,14 +37,19 @@ def without_pixel_size(result: Result) -> Result:
 def in_unstated_unit(result: Result) -> Result:
     """Mark a result whose positions are in its movie's unit, which its file does not name.
 
-    They pass for pixels until a pixel size is given.
+    They pass for pixels until they meet that movie, or another result from it.
     """
     return replace(result, carried=result.carried | {_UNKNOWN: True})
 
 
+def is_unit_unstated(result: Result) -> bool:
+    """Return whether a result's positions only pass for pixels; see `in_unstated_unit`."""
+    return not has_pixel_size(result) and is_pixel_unit(result.calibration.length_unit)
+
+
 def require_pixel_size(result: Result, purpose: str) -> None:
     """Refuse a result whose pixel size is unknown. `purpose` reads like "ImageJ ROIs"."""
-    if not has_pixel_size(result) and not is_pixel_unit(result.calibration.length_unit):
+    if not has_pixel_size(result) and not is_unit_unstated(result):
         raise SpotlinkError(
             f"Pixels are needed for {purpose}, but the positions are in "
             f"{result.calibration.length_unit} and their file has no pixel size. "

@@ -60,19 +60,21 @@ def check_whole(rows: pd.DataFrame, path: Path) -> None:
 
 def take_calibration(rows: pd.DataFrame) -> tuple[pd.DataFrame, Calibration, bool]:
     """Split a table into its other columns, its calibration, and whether that has a pixel size."""
-    if VERSION_COLUMN in rows and (table.numbers(rows[VERSION_COLUMN]) > FORMAT_VERSION).any():
+    if VERSION_COLUMN in rows and table.numbers(rows[VERSION_COLUMN]).min() > FORMAT_VERSION:
         raise SpotlinkError("It is from a newer spotlink. Upgrade to read it.")
-    fields = {}
+    fields: dict[str, Any] = {}
     for name in rows.columns.intersection(_CALIBRATION):
         is_unit = name.endswith("unit")
-        values = (rows[name] if is_unit else table.numbers(rows[name])).dropna().unique()
+        cells = (rows[name] if is_unit else table.numbers(rows[name])).dropna().unique()
+        # A unit that was typed again may differ in case or spaces.
+        values = list({str(cell).strip().lower(): cell for cell in cells}.values())
         if len(values) > 1:
             raise SpotlinkError(
                 f"Its rows differ in {name} ({values[0]} and {values[1]}), so they are from "
                 "different movies. Keep one movie to a table."
             )
         if len(values):
-            fields[name] = table.plain_text(str(values[0])) if is_unit else values[0]
+            fields[name] = table.plain_text(str(values[0]).strip()) if is_unit else values[0]
     calibration = Calibration(**fields)
     derived = _calibrated_columns(calibration, ["x", "y", "z"])
     others = rows.drop(columns=[*_CALIBRATION, *derived, VERSION_COLUMN], errors="ignore")

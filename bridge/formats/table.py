@@ -23,6 +23,7 @@ _MISSING = ["", "NaN", "nan", "NAN", "NA", "N/A", "n/a", "#N/A", "None", "null",
 # From version 3.1 pandas reads every digit unasked.
 _IS_OLD_PANDAS = [int(part) for part in pd.__version__.split(".")[:2]] < [3, 1]
 _EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if _IS_OLD_PANDAS else {}
+_THOUSANDS = r"[-+]?[1-9]\d{0,2}(?:[.,]\d{3})+"
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
@@ -97,9 +98,15 @@ def read_table(
         for _ in range(start):
             file.readline()
         sample = [cell for line in lines[start:] for cell in _cells(line, separator)]
-        has_commas = any(re.fullmatch(r"[-+]?\d+,\d+([eE][-+]?\d+)?", cell) for cell in sample)
+        mark = _decimal_mark(sample)
         as_text = [n for n in titles if text_columns is None or n in text_columns]
-        rows = _read_rows(file, start, separator, list(titles), as_text, has_commas)
+        rows = _read_rows(file, start, separator, list(titles), as_text, mark)
+    for name, column in rows.items():
+        if mark and name not in as_text and column.dtype.kind == "O":
+            group = "," if mark == "." else "."
+            text = column.astype("string")
+            is_grouped = text.str.fullmatch(_THOUSANDS.replace("[.,]", f"[{group}]"), na=False)
+            rows[name] = column.mask(is_grouped, text.str.replace(group, ""))
     unnamed = [name for name, title in titles.items() if not title]
     return Table(rows.drop(columns=unnamed), titles, subheaders)
 
@@ -172,8 +179,15 @@ def unique_names(titles: list[str]) -> dict[str, str]:
     return dict(zip(names, titles, strict=True))
 
 
+def _decimal_mark(cells: list[str]) -> str:
+    """Return the mark in those numbers that cannot be thousands, if they agree on one."""
+    decimals = (re.fullmatch(r"[-+]?\d+([.,])\d+([eE][-+]?\d+)?", cell) for cell in cells)
+    marks = {found[1] for found in decimals if found and not re.fullmatch(_THOUSANDS, found[0])}
+    return marks.pop() if len(marks) == 1 else ""
+
+
 def _read_rows(
-    file: TextIO, start: int, separator: str, names: list[str], as_text: list[str], commas: bool
+    file: TextIO, start: int, separator: str, names: list[str], as_text: list[str], mark: str
 ) -> pd.DataFrame:
     spare = "_spare"  # Takes the empty cell after a separator that ends a row.
     try:
@@ -186,7 +200,7 @@ def _read_rows(
                 names=[*names, spare],
                 index_col=False,
                 dtype=dict.fromkeys(as_text, object),
-                decimal="," if commas and separator != "," else ".",
+                decimal="," if mark == "," and separator != "," else ".",
                 na_values={name: [""] if name in as_text else _MISSING for name in [*names, spare]},
                 keep_default_na=False,
                 skipinitialspace=True,

@@ -9,9 +9,9 @@ from xml.etree.ElementTree import Element, SubElement
 import numpy as np
 
 from bridge.formats.scale import has_pixel_size
-from bridge.formats.trackmate import features
+from bridge.formats.trackmate import features, provenance
 from bridge.formats.trackmate.model import DEFAULT_RADIUS, Model
-from bridge.formats.trackmate.stored import KINDS, PROVENANCE_TAG, PROVENANCE_VERSION, Stored
+from bridge.formats.trackmate.stored import KINDS, Stored
 from trackers.result import Result
 
 _LAYOUT_VERSION = "7.14.0"
@@ -62,17 +62,14 @@ def document(result: Result, model: Model, stored: Stored, folder: Path) -> Elem
     if root.find("DisplaySettings") is None and stored.geometry is None:
         SubElement(root, "DisplaySettings").text = json.dumps(_DISPLAY)
     _child(root, "DisplaySettings")
-    provenance = {
-        "settings": result.settings,
-        "columns": model.columns,
-        "lone_tracks": model.lone_tracks,
-        "ndim": result.ndim,
-        "has_pixel_size": has_pixel_size(result),
-        "channel": result.origin.channel if result.origin else 1,
-    }
-    element = _child(root, PROVENANCE_TAG)
-    element.set("version", str(PROVENANCE_VERSION))
-    element.text = json.dumps(provenance, default=_plain)
+    provenance.Provenance(
+        settings=result.settings,
+        columns=model.columns,
+        lone_tracks=model.lone_tracks,
+        ndim=result.ndim,
+        has_pixel_size=has_pixel_size(result),
+        channel=result.origin.channel if result.origin else None,
+    ).fill(_child(root, provenance.TAG))
     return root
 
 
@@ -193,7 +190,3 @@ def _set(element: Element, /, **values: Any) -> None:
 def _is_whole(values: Any) -> bool:
     """Return whether TrackMate can hold a column as Java integers."""
     return values.dtype.kind in "biu" and not (abs(values.astype("float64")) >= 2**31).any()
-
-
-def _plain(value: Any) -> Any:
-    return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)

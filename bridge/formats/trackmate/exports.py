@@ -23,8 +23,8 @@ _KINDS = {
     "edges": {"spot_source_id", "spot_target_id"},
     "tracks": {"track_id", "number_spots"},
 }
-# No spot is under a pixel wide, so a smaller radius shows that the unit is physical.
-_LEAST_RADIUS = 0.5
+# Nobody detects with a radius under one pixel, so a smaller one shows that the unit is physical.
+_LEAST_RADIUS = 1
 
 
 def is_export(names: list[str]) -> bool:

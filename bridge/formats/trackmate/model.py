@@ -26,14 +26,10 @@ class Model:
     tables : dict
         For ``Spot``, ``Edge`` and ``Track``, a column per feature. Spots are in order of frame,
         edges in order of track.
-    columns : dict
-        For each kind, what our reader needs to restore a column that TrackMate cannot hold as it
-        is: its ``name``, and whether it is a ``flag``, an index into ``labels``, or a mere
-        ``placeholder``.
+    columns, lone_tracks
+        As in `Provenance`.
     contours : Series
         Each spot's contour, or NaN.
-    lone_tracks : ndarray, shape (tracks, 2)
-        Spot ID and track ID of each track of one spot, which TrackMate takes for an unlinked spot.
     first_edges, is_track_visible : ndarray, shape (tracks,)
     """
 
@@ -54,9 +50,8 @@ class Model:
         derived = {} if is_as_read else features.edge_features(graph)
         self._add_edges(graph, links, derived)
         lone = result.spots["track_id"][graph.tracks < 0].dropna()
-        self.lone_tracks = np.column_stack(
-            [self.tables["Spot"]["ID"][lone.index], lone.to_numpy(np.int64)]
-        )
+        lone_ids = self.tables["Spot"]["ID"][lone.index].tolist()
+        self.lone_tracks = list(zip(lone_ids, lone.tolist(), strict=True))
         derived = {} if is_as_read else features.track_features(graph, derived)
         self._add_tracks(result.spots, graph, links, derived)
 

@@ -12,8 +12,6 @@ from trackers.movie import MovieOrigin
 from trackers.result import Result
 
 CARRIED_KEY = "trackmate"
-PROVENANCE_TAG = "Spotlink"
-PROVENANCE_VERSION = 1
 KINDS = ("Spot", "Edge", "Track")
 # The features that have a column of another name.
 COLUMNS = {

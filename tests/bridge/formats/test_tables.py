@@ -131,6 +131,13 @@ def test_faults_are_named(read_text, content, message):
         read_text(content)
 
 
+@pytest.mark.parametrize(
+    "content", ['frame,x,y\n0,"1,200",0.5', "frame\tx\ty\n0\t1,200\t0.5", "frame;x;y\n0;1.200;0,5"]
+)
+def test_other_columns_show_which_mark_is_for_thousands(read_text, content):
+    assert read_text(content).spots["x"].tolist() == [1200]
+
+
 def test_tracks_may_have_names_or_be_minus_one(read_text):
     assert read_text("frame,x,y,track\n0,1,1,a\n1,1,1,a\n1,2,2,b\n2,2,2,\n").n_tracks == 2
     assert read_text("frame,x,y,track\n0,1,1,-1\n0,2,2,-1\n1,1,1,-1\n").n_tracks == 0
@@ -155,6 +162,15 @@ def test_trackmate_export_keeps_its_units(read_text):
         assert result.spots["x"].tolist() == [2, 6, 4]
         assert (link_set(result), result.calibration.frame_interval) == ({(4, 5)}, 0.5)
         assert read_text(content.encode(encoding)).calibration.length_unit == "µm"
+
+
+def test_trackmate_export_without_a_unit_is_not_rescaled_by_guess(read_text):
+    header, row = "ID,POSITION_X,POSITION_Y,FRAME,RADIUS\n", "1,8,4,0,2.5\n"
+    assert read_text(header + row).spots["x"][0] == 8
+    with pytest.raises(SpotlinkError, match="pixels or µm"):
+        read_text(header + row, pixel_size=0.5)
+    assert read_text(f"{header},(pixel)\n{row}", pixel_size=0.5).spots["x"][0] == 8
+    assert read_text(f"{header},(um)\n{row}", pixel_size=0.5).spots["x"][0] == 16
 
 
 def test_manual_tracking_with_a_reused_number_and_a_second_click(read_text):
