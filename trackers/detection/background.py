@@ -20,7 +20,7 @@ _SMOOTHING = 0.5
 
 
 class Layers(NamedTuple):
-    """Three views of one frame, each of shape ([z,] y, x).
+    """Four views of one frame, each of shape ([z,] y, x).
 
     Attributes
     ----------
@@ -29,11 +29,14 @@ class Layers(NamedTuple):
         The frame minus the temporal median. Slow clutter cancels in it, but so do still spots.
     foreground : ndarray
         The frame minus the temporal minimum, from which still spots have first been removed.
+    adjacent : ndarray
+        Like `change`, for the mean of the frames before and after. It bears out a dim spot.
     """
 
     frame: np.ndarray
     change: np.ndarray
     foreground: np.ndarray
+    adjacent: np.ndarray
 
 
 class RunningBackground:
@@ -63,21 +66,28 @@ class RunningBackground:
         ]
         """Runs of frames that share a background, and so are best handled together."""
         threads = thread_count()
+        self._frame = lru_cache(4 * threads)(movie.__getitem__)
         self._mean = lru_cache(self._span + 2 + threads)(self._block_mean)
         self._ranks = lru_cache(3 + threads)(self._minimum_and_median)
         self._spotless = lru_cache(1 + threads)(self._spotless_minimum)
 
     def layers(self, index: int) -> Layers:
         """Return a frame with and without its background."""
-        frame = self.movie[index]
-        block = index // self._block_length
+        frame = self._frame(index)
         # The median glides from one block's centre to the next, to keep up with moving clutter.
         along = (index + 0.5) / self._block_length - 0.5
         before = math.floor(along)
         earlier, later = (self._ranks(self._window_start(before + step))[1] for step in (0, 1))
-        change = frame - earlier
-        change -= np.float32(along - before) * (later - earlier)
-        return Layers(frame, change, frame - self._spotless(self._window_start(block)))
+        median = later - earlier
+        median *= np.float32(along - before)
+        median += earlier
+        others = [other for other in (index - 1, index + 1) if 0 <= other < len(self.movie)]
+        previous, following = (self._frame((others or [index])[end]) for end in (0, -1))
+        adjacent = previous + following
+        adjacent *= np.float32(0.5)
+        adjacent -= median
+        spotless = self._spotless(self._window_start(index // self._block_length))
+        return Layers(frame, frame - median, frame - spotless, adjacent)
 
     def _window_start(self, block: int) -> int:
         return max(min(block - self._span // 2, len(self.blocks) - self._span), 0)

@@ -1,5 +1,6 @@
 """The light convolutional network that tells vesicles from other candidates, and its patches."""
 
+import math
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -45,8 +46,8 @@ class Classifier:
 
         Returns
         -------
-        scores : ndarray, shape (n,)
-            The probability that there is a spot at the centre of each.
+        log_odds : ndarray, shape (n,)
+            That there is a spot at the centre of each.
         shifts : ndarray, shape (n, 2)
             From the centre to that spot along y and x, in spot sigmas.
         """
@@ -54,7 +55,7 @@ class Classifier:
         for start in range(0, len(patches), _BATCH):
             batch = slice(start, start + _BATCH)
             outputs[batch] = self._session.run(None, {"patches": patches[batch]})[0]
-        return (1 + np.tanh(outputs[:, 0] / 2)) / 2, outputs[:, 1:]
+        return outputs[:, 0], outputs[:, 1:]
 
 
 def cut_patches(layers: Layers, positions: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
@@ -72,20 +73,20 @@ def cut_patches(layers: Layers, positions: np.ndarray, sigmas: np.ndarray) -> np
 
     Returns
     -------
-    ndarray of float32, shape (n, 3, 16, 16)
+    ndarray of float32, shape (n, 4, 16, 16)
     """
     centres = np.zeros((len(positions), 3))
     centres[:, 3 - len(sigmas) :] = positions
     steps = np.array([2.5 * sigmas[0] if len(sigmas) == 3 else 1, *(sigmas[-2:] / PATCH_SIGMA)])
-    patches = np.zeros((len(PATCH_SHAPE), len(positions), *PATCH_SHAPE[1:]), np.float32)
-    for layer, output in zip(layers, patches, strict=True):
-        _resample(as_volume(layer), centres, steps, output)
-    patches -= patches.mean(axis=(2, 3), keepdims=True)
-    frame, change, foreground = np.sqrt(np.einsum("lnyx,lnyx->ln", patches, patches) / 256)
-    # One scale for the last two shows how much of the foreground is new in this frame.
-    shared = np.maximum(change, foreground)
-    patches /= np.maximum([frame, shared, shared], np.float32(1e-20))[..., np.newaxis, np.newaxis]
-    return np.ascontiguousarray(patches.swapaxes(0, 1))
+    patches = np.zeros((len(positions), *PATCH_SHAPE), np.float32)
+    _resample(tuple(map(as_volume, layers)), centres, steps, patches)
+    pixels = patches.reshape(len(positions), len(layers), math.prod(PATCH_SHAPE[1:]))
+    pixels -= pixels.mean(axis=2, keepdims=True)
+    spreads = np.sqrt(np.einsum("nlp,nlp->nl", pixels, pixels) / pixels.shape[2])
+    # One scale for all but the raw frame shows how much of the foreground is new in it.
+    spreads[:, 1:] = spreads[:, 1:].max(axis=1, keepdims=True)
+    pixels /= np.maximum(spreads, 1e-20)[..., np.newaxis]
+    return patches
 
 
 @lru_cache(maxsize=4)
@@ -108,37 +109,45 @@ def _session(content: bytes) -> Any:
 def _box_taps(
     centre: float, step: float, length: int, pixels: np.ndarray, weights: np.ndarray
 ) -> None:
-    """Fill in the pixels under each sample, and their shares of it. Both are (samples, taps)."""
-    samples, taps = pixels.shape
+    """Fill in the pixels under each sample, and their shares of it. Both are (taps, samples)."""
+    taps, samples = pixels.shape
     width = max(step, 1.0)
     for sample in range(samples):
         low = centre + (sample - (samples - 1) / 2) * step - width / 2 + 0.5
         for tap in range(taps):
             pixel = int(np.floor(low)) + tap
-            pixels[sample, tap] = mirrored(pixel, length)
-            weights[sample, tap] = max(min(pixel + 1, low + width) - max(pixel, low), 0) / width
+            pixels[tap, sample] = mirrored(pixel, length)
+            weights[tap, sample] = max(min(pixel + 1, low + width) - max(pixel, low), 0) / width
 
 
 @vectorised
 def _resample(
-    volume: np.ndarray, centres: np.ndarray, steps: np.ndarray, patches: np.ndarray
+    volumes: tuple[np.ndarray, ...], centres: np.ndarray, steps: np.ndarray, patches: np.ndarray
 ) -> None:
-    depth, height, width = volume.shape
-    size = patches.shape[1]
+    depth, height, width = volumes[0].shape
+    size = patches.shape[2]
     z_taps, taps = int(np.ceil(steps[0])) + 1, int(np.ceil(max(steps[1], steps[2]))) + 1
-    zs, z_weights = np.empty((1, z_taps), np.int64), np.empty((1, z_taps), np.float32)
-    ys, y_weights = np.empty((size, taps), np.int64), np.empty((size, taps), np.float32)
-    xs, x_weights = np.empty((size, taps), np.int64), np.empty((size, taps), np.float32)
+    # Unsigned indices spare numba a test for negative ones.
+    zs, z_weights = np.empty((z_taps, 1), np.uint32), np.empty((z_taps, 1), np.float32)
+    ys, y_weights = np.empty((taps, size), np.uint32), np.empty((taps, size), np.float32)
+    xs, x_weights = np.empty((taps, size), np.uint32), np.empty((taps, size), np.float32)
+    line = np.empty(width, np.float32)
     for n in range(len(centres)):
         _box_taps(centres[n, 0], steps[0], depth, zs, z_weights)
         _box_taps(centres[n, 1], steps[1], height, ys, y_weights)
         _box_taps(centres[n, 2], steps[2], width, xs, x_weights)
-        for k in range(z_taps):
+        left, right = np.uint64(xs.min()), np.uint64(xs.max() + 1)
+        for layer in range(len(volumes)):
+            volume = volumes[layer]
             for y in range(size):
-                for j in range(taps):
-                    weight = z_weights[0, k] * y_weights[y, j]
-                    if weight > 0:
-                        row = volume[zs[0, k], ys[y, j]]
-                        for i in range(taps):
-                            for x in range(size):
-                                patches[n, y, x] += weight * x_weights[x, i] * row[xs[x, i]]
+                for column in range(left, right):
+                    line[column] = 0
+                for k in range(z_taps):
+                    for j in range(taps):
+                        weight, z, row = z_weights[k, 0] * y_weights[j, y], zs[k, 0], ys[j, y]
+                        if weight > 0:
+                            for column in range(left, right):
+                                line[column] += weight * volume[z, row, column]
+                for i in range(taps):
+                    for x in range(size):
+                        patches[n, layer, y, x] += x_weights[i, x] * line[xs[i, x]]

@@ -1,5 +1,6 @@
 """The detector of Dmitrieva et al.: candidates from a multi-scale filter, pruned by a CNN."""
 
+from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
@@ -27,6 +28,10 @@ from trackers.settings import Length
 _SAMPLED_PIXELS = 500_000
 # In noise deviations. It is low because the CNN, not the threshold, is there to reject noise.
 _CANDIDATE_THRESHOLD = 2.5
+# The CNN sees one patch at a time, so it cannot know how bright this movie's spots are. Below this
+# share of their typical quality, its odds fall with this power of the quality.
+_FAINT_SHARE, _FAINT_POWER = 0.35, 4
+_SURE = 0.98
 _LEAST_SIGMA = 0.6
 # Two spots closer than this many sigmas show as one.
 _RESOLUTION = 1.8
@@ -75,22 +80,32 @@ class MssefCnnDetector(Detector):
     )
     cnn: bool = Field(True, description="Prune the candidates with the CNN.")
     min_score: float = Field(0.5, ge=0, le=1, description="Least CNN score of a spot.")
+    typical_quality: float | None = Field(
+        None, ge=0, description="Quality of a clear spot. Far fainter ones score lower; 0 for none."
+    )
     model: Path | None = Field(None, description="A CNN (.onnx) from spotlink train.")
 
     def estimate(self, movie: Movie) -> Self:
-        """Take the radius from the blobs in the foreground, and the threshold from its noise."""
-        count = int(np.clip(_SAMPLED_PIXELS // np.prod(movie.frame_shape), 2, 8))
-        indices = movie.sample_indices(count)
+        """Take the radius and the typical quality from the spots, the threshold from the noise."""
+        settled = self.for_candidates(movie)
+        if self.typical_quality is not None or not self.cnn:
+            return settled
+        spots_in = settled.spot_finder(settled.running_background(movie))
+        quality, score = np.concatenate(list(parallel_map(spots_in, _sampled(movie))))[:, -2:].T
+        sure = quality[score >= _SURE]
+        typical = np.quantile(sure, 0.75) if len(sure) >= 5 else 0.0
+        return settled.filled(typical_quality=_rounded(typical))
+
+    def for_candidates(self, movie: Movie) -> Self:
+        """Like `estimate`, but only what `candidates` needs, so the CNN is not asked."""
         settled = self
         if self.radius is None:
-            sigma = self._estimate_sigma(movie, indices)
-            settled = self.filled(radius=round(sigma * movie.ndim**0.5, 2))
+            settled = self.filled(radius=round(self._estimate_sigma(movie) * movie.ndim**0.5, 2))
         if movie.ndim == 3 and settled.radius:
             depth = max(_AXIAL_STRETCH * settled.radius, _LEAST_AXIAL_RADIUS * movie.spacing[0])
             settled = settled.filled(radius_z=round(float(depth), 2))
         if self.threshold is None:
-            threshold = settled._estimate_threshold(movie, indices)
-            settled = settled.filled(threshold=float(f"{threshold:.4g}"))
+            settled = settled.filled(threshold=_rounded(settled._estimate_threshold(movie)))
         return settled
 
     def spot_sigmas(self, movie: Movie) -> np.ndarray:
@@ -109,41 +124,52 @@ class MssefCnnDetector(Detector):
         """Return what MSSEF proposes in one frame. Needs settings from `estimate`."""
         assert self.threshold is not None
         layers, sigmas = background.layers(index), self._scale_sigmas(background.movie)
-        found = [
-            mssef.candidates(image, sigmas, self.mask_factor, self.threshold)
-            for image in (layers.foreground, layers.change)
-        ]
+        # A slow spot's change peaks to one side of it, which the CNN corrects only in y and x.
+        images = [layers.foreground, layers.change][: 2 if background.movie.ndim == 2 else 1]
+        found = [mssef.candidates(i, sigmas, self.mask_factor, self.threshold) for i in images]
         positions, quality = map(np.concatenate, zip(*found, strict=True))
         distinct = mssef.strongest_apart(positions / sigmas[0], quality, _SAME_CANDIDATE)
         return Candidates(positions[distinct], quality[distinct], layers)
 
     def _detect(self, movie: Movie) -> pd.DataFrame:
+        background = self.running_background(movie)
+        spots_in = self.spot_finder(background)
+        blocks = parallel_map(lambda block: list(map(spots_in, block)), background.blocks)
+        frames = with_progress(chain.from_iterable(blocks), "Detecting", len(movie))
+        return spot_table(movie, frames, ("quality", "score") if self.cnn else ("quality",))
+
+    def spot_finder(self, background: RunningBackground) -> Callable[[int], np.ndarray]:
+        """Return a function from a frame's number to its ([z,] y, x, quality[, score]) rows."""
         classify = Classifier(self.model) if self.cnn else None
-        background, sigmas = self.running_background(movie), self.spot_sigmas(movie)
+        sigmas, size = self.spot_sigmas(background.movie), background.movie.frame_shape
 
         def spots_in(index: int) -> np.ndarray:
             positions, quality, layers = self.candidates(background, index)
-            spots = np.column_stack([positions, quality])
+            features, merit, kept = [quality], quality, np.arange(len(quality))
             if classify:
-                scores, shifts = classify(cut_patches(layers, positions, sigmas))
-                spots[:, movie.ndim - 2 : movie.ndim] += shifts * sigmas[-2:]
-                spots = np.column_stack([spots, scores])[scores >= self.min_score]
-            scaled = spots[:, : movie.ndim] / sigmas
-            return spots[mssef.strongest_apart(scaled, spots[:, -1], _RESOLUTION)]
+                log_odds, shifts = classify(cut_patches(layers, positions, sigmas))
+                if self.typical_quality:
+                    share = quality / (_FAINT_SHARE * self.typical_quality)
+                    log_odds += _FAINT_POWER * np.log(share.clip(1e-6, 1))
+                scores = (1 + np.tanh(log_odds / 2)) / 2
+                positions[:, -2:] += shifts * sigmas[-2:]
+                # Of two sure candidates for one spot, the one that moved less is placed better.
+                merit = scores - 0.2 * np.linalg.norm(shifts, axis=1)
+                features, kept = [quality, scores], kept[scores >= self.min_score]
+            kept = kept[mssef.strongest_apart(positions[kept] / sigmas, merit[kept], _RESOLUTION)]
+            return np.column_stack([positions.clip(0, np.subtract(size, 1)), *features])[kept]
 
-        blocks = parallel_map(lambda block: list(map(spots_in, block)), background.blocks)
-        frames = with_progress(chain.from_iterable(blocks), "Detecting", len(movie))
-        return spot_table(movie, frames, ("quality", "score") if classify else ("quality",))
+        return spots_in
 
     def _scale_sigmas(self, movie: Movie) -> list[np.ndarray]:
         sigmas = self.spot_sigmas(movie)
         return [np.maximum(scale * sigmas, _LEAST_SIGMA) for scale in sorted(self.scales)[::-1]]
 
-    def _estimate_sigma(self, movie: Movie, indices: list[int]) -> float:
+    def _estimate_sigma(self, movie: Movie) -> float:
         sigma = 2.0
         for _ in range(3):
             background = self.running_background(movie, sigma)
-            layers = list(parallel_map(background.layers, indices))
+            layers = list(parallel_map(background.layers, _sampled(movie)))
             assumed, sigma = sigma, estimate_spot_sigma([layer.foreground for layer in layers])
             # Spots much larger than assumed were partly taken for background.
             if sigma < 1.1 * assumed:
@@ -151,9 +177,9 @@ class MssefCnnDetector(Detector):
         moving = estimate_spot_sigma([layer.change for layer in layers])
         return moving if moving != FALLBACK_SIGMA and 0.5 * sigma < moving < sigma else sigma
 
-    def _estimate_threshold(self, movie: Movie, indices: list[int]) -> float:
+    def _estimate_threshold(self, movie: Movie) -> float:
         background, sigmas = self.running_background(movie), self._scale_sigmas(movie)[0]
-        layers = list(parallel_map(background.layers, indices))
+        layers = list(parallel_map(background.layers, _sampled(movie)))
         responses = [blob_response(layer.foreground, sigmas) for layer in layers]
         impulse = np.pad(np.ones([1] * movie.ndim), [(round(5 * sigma),) for sigma in sigmas])
         gain = np.linalg.norm(blob_response(impulse, sigmas))
@@ -167,3 +193,11 @@ class MssefCnnDetector(Detector):
         # A crowd of spots widens the spread, and smoothing hides noise from `pixel_noise`.
         noise = max(min(1.5 * white, spread), 0.7 * spread, 0.7 * white)
         return max(_CANDIDATE_THRESHOLD * noise, floor)
+
+
+def _sampled(movie: Movie) -> list[int]:
+    return movie.sample_indices(int(np.clip(_SAMPLED_PIXELS // np.prod(movie.frame_shape), 2, 8)))
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.4g}")

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from pydantic import Field
 
 from trackers.linking.assignment import best_matching
 from trackers.linking.base import Linker
-from trackers.linking.bn_evidence import measure_pairs, with_brightness
+from trackers.linking.bn_evidence import measure_pairs, step_statistics, with_brightness
 from trackers.linking.bn_network import EVIDENCE, posterior_table
 from trackers.linking.estimation import estimate_max_distance
 from trackers.linking.gating import nearby_pairs
@@ -20,8 +20,20 @@ from trackers.result import Result
 from trackers.runtime import compiled
 from trackers.settings import Length
 
-JOIN_FEATURES = ["missed_frames", "distance", "turn", "speed_change", "intensity_change"]
+JOIN_FEATURES = [
+    "missed_frames",
+    "distance",
+    "deviation",
+    "turn",
+    "speed_change",
+    "intensity_change",
+]
+# The states of the coordinates node end at these multiples of the typical deviation.
+_DEVIATIONS = 1, 1.7, 2.5, 3.5
 _CERTAINTY = 1e-9
+
+
+Margin = Length | Annotated[float, Field(ge=0, le=0)]
 
 
 class BnLinker(Linker):
@@ -39,6 +51,15 @@ class BnLinker(Linker):
         0, ge=0, le=1000, description="Most missed frames in a row within a tracklet."
     )
     tracklet_length: int = Field(5, ge=1, le=10**9, description="Most spots in a tracklet.")
+    tracklet_margin: Margin | None = Field(
+        None, description="End a tracklet where a rival spot is within this margin; 0 for never."
+    )
+    step_memory: float | None = Field(
+        None, ge=0, le=1, description="Share of a step that carries over into the next."
+    )
+    typical_deviation: Length | None = Field(
+        None, description="Typical distance of a spot from where its last step pointed."
+    )
     orientation_limit: float = Field(
         60, ge=0, le=180, description="Largest turn, in degrees, that counts as similar."
     )
@@ -49,7 +70,7 @@ class BnLinker(Linker):
         0.4, ge=0, le=1, description="Largest relative change of brightness that counts as similar."
     )
     min_probability: float = Field(
-        0.3, gt=0, lt=1, description="Probability that a join of two tracklets must exceed."
+        0.2, gt=0, lt=1, description="Probability that a join of two tracklets must exceed."
     )
     conflicts: Literal["optimal", "greedy"] = Field(
         "optimal", description="Choose among rival joins: optimal (best in all) or greedy."
@@ -62,13 +83,17 @@ class BnLinker(Linker):
     )
 
     def estimate(self, detections: Result, movie: Movie | None) -> Self:
-        """Take the distances from the spots' steps."""
+        """Take the distances, and how well one step predicts the next, from the spots' steps."""
         distance = self.max_distance or estimate_max_distance(detections)
+        memory, deviation = step_statistics(detections, distance)
         return self.filled(
             max_distance=distance,
-            gap_distance=round(1.5 * distance, 2),
+            gap_distance=_rounded(2 * distance),
             max_missed=4,
-            tracklet_distance=round(0.75 * distance, 2),
+            tracklet_distance=distance,
+            tracklet_margin=_rounded(distance / 2),
+            step_memory=round(memory, 2),
+            typical_deviation=_rounded(deviation),
         )
 
     def tracklets(self, detections: Result) -> Tracklets:
@@ -78,7 +103,12 @@ class BnLinker(Linker):
         missed = min(self.tracklet_missed, self.max_missed)
         limits = self.tracklet_distance, self.max_distance, self.gap_distance if missed else np.inf
         return form_tracklets(
-            detections.frames(), detections.positions(), min(limits), missed, self.tracklet_length
+            detections.frames(),
+            detections.positions(),
+            max_distance=min(limits),
+            max_missed=missed,
+            max_length=self.tracklet_length,
+            margin=self.tracklet_margin or 0.0,
         )
 
     def candidates(self, detections: Result, tracklets: Tracklets) -> pd.DataFrame:
@@ -94,7 +124,7 @@ class BnLinker(Linker):
 
         gains = _log_odds(pairs["probability"].to_numpy()) - _log_odds(self.min_probability)
         # The evidence is discrete, so equal scores are common: the nearer pair wins them.
-        gains /= 1 + 1e-3 * (pairs["distance"].to_numpy() / self.max_distance) ** 2
+        gains /= 1 + 1e-3 * (pairs["deviation"].to_numpy() / self.max_distance) ** 2
         choose = best_matching if self.conflicts == "optimal" else _greedy_matching
         joined = np.zeros(len(pairs), bool)
         joined[choose(earlier, later, -gains)] = True
@@ -104,7 +134,7 @@ class BnLinker(Linker):
         self, detections: Result, tracklets: Tracklets, earlier: np.ndarray, later: np.ndarray
     ) -> pd.DataFrame:
         """Return `measure_pairs`, with the tracklets' numbers and each pair's ``probability``."""
-        pairs = measure_pairs(detections, tracklets, earlier, later)
+        pairs = measure_pairs(detections, tracklets, earlier, later, self.step_memory or 0.0)
         probability = posterior_table(self.network)[tuple(self.evidence(pairs).values())]
         return pairs.assign(earlier=earlier, later=later, probability=probability)
 
@@ -113,12 +143,15 @@ class BnLinker(Linker):
         assert self.max_distance and self.gap_distance and self.max_missed is not None
         missed = pairs["missed_frames"].to_numpy()
         reach = np.where(missed > 0, self.gap_distance, self.max_distance)
-        quarters = np.ceil(4 * pairs["distance"].to_numpy() / reach - _CERTAINTY)
+        is_beyond = pairs["distance"].to_numpy() > reach * (1 + _CERTAINTY)
+        # Random steps add up to the square root of their number.
+        usual = self.typical_deviation * np.sqrt(missed.clip(0) + 1)
+        nearness = np.searchsorted(_DEVIATIONS, pairs["deviation"].to_numpy() / usual)
         states = {
             "order": np.where(pairs["in_order"], 0, 1),
             "overlap": np.where(pairs["overlapping"], 0, 1),
             "gap": np.where(missed > self.max_missed, 5, missed.clip(0, 4)),
-            "coordinates": quarters.clip(1, 5).astype(np.int64) - 1,
+            "coordinates": np.where(is_beyond, 5, nearness),
             "orientation": _similarity(pairs["turn"], self.orientation_limit),
             "speed": _similarity(pairs["speed_change"], self.speed_limit),
             "intensity": _similarity(pairs["intensity_change"], self.intensity_limit),
@@ -144,6 +177,10 @@ class BnLinker(Linker):
         }
         labelled = replace(detections, spots=detections.spots.assign(tracklet=tracklets.labels))
         return labelled.linking_rows(sources[order], targets[order], **features)
+
+
+def _rounded(length: float) -> float:
+    return float(f"{length:.3g}")
 
 
 def _similarity(change: pd.Series, limit: float) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Why the ``bn`` linker joined two tracklets, or did not."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -9,6 +11,7 @@ from trackers.linking.base import in_scan_order
 from trackers.linking.bn import JOIN_FEATURES, BnLinker
 from trackers.linking.bn_network import EVIDENCE
 from trackers.result import Result
+from trackers.settings import flag
 
 
 class Explainer:
@@ -84,25 +87,22 @@ class Explainer:
         ]
         leaving = dict(zip(joins["earlier"], described, strict=True))
         entering = dict(zip(joins["later"], described, strict=True))
-        linker = self._linker
 
-        def reason(pair: tuple) -> str:
+        def limit(name: str) -> str:
+            return f"{flag(name)} {getattr(self._linker, name):g}"
+
+        def reason(pair: Any) -> str:
             if pair.joined:
-                return f"Joined: the probability is above --min-probability {linker.min_probability:g}."
+                return f"Joined: the probability is above {limit('min_probability')}."
             if pair.overlapping:
                 return "They overlap in time, so they cannot be one particle."
-            if pair.missed_frames > linker.max_missed:
-                return f"Too long apart: the gap is over --max-missed {linker.max_missed}."
-            if pair.coordinates == "beyond" and pair.missed_frames:
-                return (
-                    f"Too far apart: the distance is over --gap-distance {linker.gap_distance:g}."
-                )
+            if pair.missed_frames > self._linker.max_missed:
+                return f"Too long apart: the gap is over {limit('max_missed')}."
             if pair.coordinates == "beyond":
-                return (
-                    f"Too far apart: the distance is over --max-distance {linker.max_distance:g}."
-                )
-            if pair.probability <= linker.min_probability:
-                return f"The probability is not above --min-probability {linker.min_probability:g}."
+                passed = limit("gap_distance" if pair.missed_frames else "max_distance")
+                return f"Too far apart: {pair.distance:.2f} pixels is over {passed}."
+            if pair.probability <= self._linker.min_probability:
+                return f"Too unlikely: the probability is not above {limit('min_probability')}."
             rivals = filter(None, [leaving.get(pair.earlier), entering.get(pair.later)])
             return f"Lost a conflict: {' and '.join(rivals)}."
 

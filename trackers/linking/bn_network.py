@@ -2,6 +2,7 @@
 
 import io
 import tomllib
+import warnings
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from itertools import product
@@ -21,7 +22,7 @@ EVIDENCE = {
     "order": YES_NO,
     "overlap": YES_NO,
     "gap": ("0", "1", "2", "3", "more", "beyond"),
-    "coordinates": ("1", "2", "3", "4", "beyond"),
+    "coordinates": ("1", "2", "3", "4", "5", "beyond"),
     "orientation": ("similar", "different"),
     "speed": ("similar", "different"),
     "intensity": ("similar", "different"),
@@ -100,7 +101,9 @@ class Network(BaseModel):
 
     def joint(self, *nodes: str) -> np.ndarray:
         """Ask pgmpy for the distribution over all of `EVIDENCE` and then `nodes`, an axis each."""
-        from pgmpy.inference import VariableElimination
+        # pgmpy warns of its own deprecated modules as it imports them.
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            from pgmpy.inference import VariableElimination
 
         present = [name for name in EVIDENCE if name in self.evidence] + list(nodes)
         factor = VariableElimination(self.to_pgmpy()).query(present, show_progress=False)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trackers.linking.assignment import best_matching
-from trackers.linking.gating import nearby_pairs
+from trackers.linking.gating import Pairs, nearby_pairs
 from trackers.runtime import compiled
 
 
@@ -30,7 +30,13 @@ class Tracklets:
 
 
 def form_tracklets(
-    frames: np.ndarray, positions: np.ndarray, max_distance: float, max_missed: int, max_length: int
+    frames: np.ndarray,
+    positions: np.ndarray,
+    *,
+    max_distance: float,
+    max_missed: int,
+    max_length: int,
+    margin: float = 0.0,
 ) -> Tracklets:
     """Chain spots into tracklets within the three limits of Dmitrieva et al.
 
@@ -48,9 +54,12 @@ def form_tracklets(
         Most missed frames in a step.
     max_length : int
         Most spots in a tracklet.
+    margin : float
+        If above 0, also cut where either spot has a rival whose squared distance is less than the
+        chosen one's plus this squared. Distance alone cannot settle such a step.
     """
     previous = np.full(len(frames), -1)
-    goes_on = np.zeros(len(frames), bool)
+    goes_on, is_contested = np.zeros((2, len(frames)), bool)
     for step in range(1, max_missed + 2):
         ends, starts = np.flatnonzero(~goes_on), np.flatnonzero(previous < 0)
         pairs = nearby_pairs(
@@ -62,10 +71,15 @@ def form_tracklets(
             (step, step),
         )
         gains = pairs.squared_distances - 1.001 * max_distance**2
-        chosen = pairs.where(best_matching(pairs.sources, pairs.targets, gains))
+        best = best_matching(pairs.sources, pairs.targets, gains)
+        chosen = pairs.where(best)
         previous[starts[chosen.targets]] = ends[chosen.sources]
         goes_on[ends[chosen.sources]] = True
+        if margin:
+            lead = _nearest_rivals(pairs, best, len(frames)) - chosen.squared_distances
+            is_contested[starts[chosen.targets]] = lead < margin**2
 
+    previous[is_contested] = -1
     labels = _cut_and_label(previous, max_length)
     first, targets = np.flatnonzero(previous < 0), np.flatnonzero(previous >= 0)
     last = first.copy()
@@ -73,9 +87,19 @@ def form_tracklets(
     return Tracklets(labels, first, last, previous[targets], targets)
 
 
+def _nearest_rivals(pairs: Pairs, best: np.ndarray, count: int) -> np.ndarray:
+    """Return, for each of the `best` pairs, the least squared distance of another at either end."""
+    others = pairs.squared_distances.copy()
+    others[best] = np.inf
+    leaving, entering = np.full((2, count), np.inf)
+    np.minimum.at(leaving, pairs.sources, others)
+    np.minimum.at(entering, pairs.targets, others)
+    return np.minimum(leaving[pairs.sources[best]], entering[pairs.targets[best]])
+
+
 @compiled
 def _cut_and_label(previous: np.ndarray, max_length: int) -> np.ndarray:
-    """Number the tracklets, clearing `previous` wherever a chain has reached its length."""
+    """Label the tracklets, clearing `previous` wherever a chain has reached its length."""
     labels = np.empty(len(previous), np.int64)
     lengths = np.empty(len(previous), np.int64)
     count = 0

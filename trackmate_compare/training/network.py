@@ -28,15 +28,15 @@ def light_cnn() -> nn.Sequential:
     """Return the network, untrained. It gives the log odds of a spot, and its y and x shifts."""
     return nn.Sequential(
         OrderedDict(
-            conv1=nn.Conv2d(PATCH_SHAPE[0], 16, 5),
+            conv1=nn.Conv2d(PATCH_SHAPE[0], 32, 5),
             pool1=nn.MaxPool2d(2),
             relu1=nn.ReLU(),
-            conv2=nn.Conv2d(16, 32, 5),
+            conv2=nn.Conv2d(32, 48, 5),
             relu2=nn.ReLU(),
             flatten=nn.Flatten(),
-            dense1=nn.Linear(128, 64),
+            dense1=nn.Linear(192, 96),
             relu3=nn.ReLU(),
-            dense2=nn.Linear(64, 3),
+            dense2=nn.Linear(96, 3),
         )
     )
 

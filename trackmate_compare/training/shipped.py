@@ -1,13 +1,14 @@
 """Makes the models that ship in the package: ``python -m trackmate_compare.training.shipped``."""
 
 import io
+import math
 from pathlib import Path
 
 import numpy as np
 
 from bridge.models import write_model
 from trackers import models
-from trackers.detection.filtering import median_3x3
+from trackers.detection.filtering import gaussian_blur, median_3x3
 from trackers.detection.mssef_cnn import MssefCnnDetector
 from trackers.linking.bn_network import Network
 from trackers.movie import Movie
@@ -17,7 +18,7 @@ from trackmate_compare.training.examples import Examples, labelled
 
 SEED = 2019
 SCENES = 2000
-STEPS = 60_000
+STEPS = 40_000
 
 _FRAMES_PER_SCENE = 3
 _MOST_PER_SCENE = 350
@@ -34,7 +35,8 @@ def random_scene(random: np.random.Generator) -> Scene:
 
     sigma = between(0.9, 2.8)
     size = round(70 * max(sigma, 1.2))
-    is_cluttered = random.random() < 0.65
+    frames = int(random.choice([1, 4, 12, 30, 45], p=[0.1, 0.05, 0.1, 0.5, 0.25]))
+    is_cluttered = random.random() < (0.7 if frames > 1 else 0.25)
     is_volume = random.random() < 0.06
     return Scene(
         seed=int(random.integers(2**31)),
@@ -43,7 +45,7 @@ def random_scene(random: np.random.Generator) -> Scene:
         slices=8 if is_volume else 1,
         slice_nm=between(150, 600),
         z_sigma=between(0.7, 1.8),
-        frames=int(random.choice([1, 4, 12, 30, 45], p=[0.1, 0.05, 0.1, 0.45, 0.3])),
+        frames=frames,
         particles=between(5, 35 if is_cluttered else 80),
         lifetime=between(10, 80),
         motion=("brownian", "switching", "switching", "directed")[random.integers(4)],
@@ -54,7 +56,7 @@ def random_scene(random: np.random.Generator) -> Scene:
         still=between(0.1, 1, 0.35),
         snr=between(2, 7) if random.random() < 0.75 else between(7, 60),
         sigma=sigma,
-        sigma_spread=between(0.05, 0.25, 0.7),
+        sigma_spread=between(0.05, 0.25 if is_cluttered else 0.4, 0.75),
         elongation=1 + between(0.1, 0.7, 0.25),
         psf="wide-field" if random.random() < 0.15 else "gaussian",
         brightness_spread=between(0.15, 0.7, 0.8),
@@ -74,19 +76,41 @@ def random_scene(random: np.random.Generator) -> Scene:
         clutter_speed=between(0.03, 0.4, 0.9),
         gain=between(0.7, 4),
         read_noise=between(1, 6, 0.6),
-        smoothing=min(between(0.4, 0.9, 0.25), 0.5 * sigma),
+        smoothing=min(between(0.4, 1.1, 0.35), 0.7 * sigma),
     )
+
+
+def textured_bodies(scene: Scene, random: np.random.Generator) -> np.ndarray:
+    """Draw drifting, grainy bodies with sharp edges, such as nuclei, in counts: (t, [1,] y, x)."""
+    speed = random.uniform(0, 0.6) * (random.random() < 0.7)
+    side = scene.width + math.ceil(speed * scene.frames)
+
+    def field(size: float) -> np.ndarray:
+        smooth = gaussian_blur(random.standard_normal((side, side)), size * scene.sigma)
+        return smooth / smooth.std()
+
+    inside = gaussian_blur(
+        field(6) > random.uniform(-1.5, 0.7), scene.sigma * random.uniform(0.7, 2)
+    )
+    level, grain = random.uniform(0, 4), random.uniform(0.04, 0.2)
+    grain_size, memory = random.uniform(0.4, 1.4), random.choice([0.0, 0.7, 0.95, 1.0])
+    texture, frames = field(grain_size), []
+    for frame in range(scene.frames):
+        texture = memory * texture + math.sqrt(1 - memory**2) * field(grain_size)
+        view = slice(round(speed * frame), round(speed * frame) + scene.width)
+        frames.append((inside * (level + grain * texture))[view, view])
+    bodies = scene.gain * scene.amplitude * np.array(frames)
+    return bodies[:, np.newaxis] if scene.slices > 1 else bodies
 
 
 def with_faults(frames: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Sometimes add what real files have: hot pixels, clipping at either end, a median filter."""
-    frames = frames.astype(np.float32)
     if random.random() < 0.1:
         frames += (random.random(frames.shape[1:]) < 1e-3) * frames.std() * random.uniform(3, 15)
     if random.random() < 0.1:
-        frames = np.maximum(frames, np.quantile(frames[0], random.uniform(0.2, 0.8)))
-    if random.random() < 0.07:
-        frames = np.minimum(frames, np.quantile(frames[0], random.uniform(0.99, 0.999)))
+        frames = np.maximum(frames, np.quantile(frames[0], random.uniform(0.2, 0.9)))
+    if random.random() < 0.1:
+        frames = np.minimum(frames, np.quantile(frames[0], random.uniform(0.98, 0.999)))
     if random.random() < 0.04:
         frames = median_3x3(frames)
     return frames
@@ -97,13 +121,16 @@ def scene_examples(number: int) -> Examples:
     random = np.random.default_rng([SEED, number])
     scene = random_scene(random)
     rendered, truth = simulate(scene)
-    movie = Movie.from_array(with_faults(np.stack(list(rendered)), random), scene.calibration)
+    frames = np.stack(list(rendered))
+    if random.random() < 0.25:
+        frames += textured_bodies(scene, random)
+    movie = Movie.from_array(with_faults(frames, random), scene.calibration)
     # In use the radius is an estimate, so here too it is a little off.
     sigma = np.hypot(scene.sigma, scene.smoothing) * random.lognormal(0, 0.1)
     detector = MssefCnnDetector(
         radius=sigma * movie.ndim**0.5,
         background_frames=int(random.choice([1, 12, 25, 45], p=[0.03, 0.1, 0.77, 0.1])),
-    ).estimate(movie)
+    ).for_candidates(movie)
     background, sigmas = detector.running_background(movie), detector.spot_sigmas(movie)
     visible = truth.spots[truth.spots["amplitude"] > 0]
     examples = Examples.joined(
