@@ -130,7 +130,7 @@ class ParticleFilters(Filters):
         self._adapt_paces(tracks, found, variances, seen)
         self._seen_at = found[seen, :ndim]
         spread = variances[:, :ndim]
-        pulls = spread / (spread + np.outer(records["pace"] ** 2, self._walk.variances))
+        pulls = spread / (spread + np.outer(self._records["pace"] ** 2, self._walk.variances))
         return Sightings(rows, seen, np.hstack([found[:, :ndim], pulls, found[:, PEAK:]]))
 
     def keep(self, alive: np.ndarray) -> None:
