@@ -49,7 +49,9 @@ def _converted(column: pd.Series) -> pd.Series:
     if name in ("interpolated", "visible", "track_visible"):
         if column.dtype.kind not in "biuf":
             column = column.map(lambda cell: _FLAGS.get(str(cell).strip().lower(), cell))
-        return table.numbers(column).astype(float).fillna(name != "interpolated").astype(bool)
+        return (
+            table.numbers(column).astype(float).fillna(float(name != "interpolated")).astype(bool)
+        )
     if column.dtype.kind != "O":
         return column
     if name not in spotlink_csv.TEXT_COLUMNS:

@@ -11,7 +11,7 @@ import pandas as pd
 Part = str | Callable[[slice], list[str]]
 """A piece of every row: fixed text, or a function that gives the text for a range of rows."""
 
-_CHUNK_ROWS = 2048
+_CHUNK_ROWS = 1024
 
 
 def write_rows(file: TextIO, parts: Sequence[Part], count: int) -> None:

@@ -20,7 +20,7 @@ from roifile import ROI_OPTIONS, ROI_POINT_SIZE, ROI_POINT_TYPE, ROI_TYPE, Image
 from bridge.formats import spotlink_csv
 from bridge.formats.scale import require_pixel_size
 from bridge.formats.spot_rows import build_result
-from bridge.formats.text import each_row, numbers, texts, where
+from bridge.formats.text import each_row, is_numeric, numbers, texts, where
 from bridge.rois.archive import MAX_ROIS, read_rois
 from bridge.rois.shapes import AREA_TYPES
 from trackers.calibration import Calibration
@@ -120,9 +120,14 @@ def _properties(result: Result) -> list[str]:
     spots = result.spots.assign(**spotlink_csv.parents_column(result))
     parts = []
     for key in spots.columns.intersection(_PROPERTIES):
-        cells = texts(spots[key], str) if key == spotlink_csv.PARENTS else numbers(spots[key])
-        parts.append(where(spots[key].notna().to_numpy(), [f"{key}: ", cells, "\n"]))
+        column = spots[key]
+        cells = numbers(column) if is_numeric(column) else texts(column, _one_line)
+        parts.append(where(column.notna().to_numpy(), [f"{key}: ", cells, "\n"]))
     return each_row(parts, slice(0, len(spots))) if len(spots) else []
+
+
+def _one_line(text: str) -> str:
+    return re.sub(r"[^ -~]", "?", text)
 
 
 def _lines(result: Result) -> Iterator[ImagejRoi]:
