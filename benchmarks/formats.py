@@ -4,6 +4,7 @@ Run ``python -m benchmarks.formats``. With SPOTLINK_FIJI set, TrackMate's reader
 """
 
 import os
+import subprocess
 import sys
 from functools import partial
 from pathlib import Path
@@ -11,9 +12,15 @@ from pathlib import Path
 import pandas as pd
 
 import spotlink
-from benchmarks.common import CACHE, REFERENCE_OPTIONS, brownian_movie, timed, timed_process
+from benchmarks.common import CACHE, REFERENCE_OPTIONS, brownian_movie, timed
 
-_READ = "import spotlink, sys; spotlink.read(sys.argv[1])"
+_READ = "import spotlink, sys; spotlink.read(sys.argv[1]); print(open('/proc/self/status').read())"
+
+
+def peak_megabytes(path: Path) -> float:
+    """Return the memory of a new process that reads a file (Linux), apart from this one's."""
+    status = subprocess.check_output([sys.executable, "-c", _READ, path], text=True)
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
 def trackmate_seconds(path: Path, n_spots: int) -> float:
@@ -45,7 +52,7 @@ def main() -> None:
         path, repeats = CACHE / f"formats-{name}{suffix}", 1 if name == "rois" else 2
         writing, _ = timed(partial(spotlink.write, result, path, name), repeats)
         reading[name], _ = timed(partial(spotlink.read, path), repeats)
-        _, peak = timed_process([sys.executable, "-c", _READ, path], repeats=1)
+        peak = peak_megabytes(path)
         size = path.stat().st_size / 1e6
         print(f"{name:10} {size:6.0f} {writing:8.2f} {reading[name]:7.2f} {peak:17.0f}")
     table = pd.read_csv(CACHE / "formats-csv.csv")
