@@ -135,7 +135,7 @@ def compare(
         ``"scored"`` for each movie itself, ``"twins"`` for a suite's scenes with other seeds, or
         separate movies with their truth beside them.
     budget : int, optional
-        Trials in each search. By default 80.
+        Trials in each search. By default 100.
     gate : float or str
         As for `score`.
     fiji : path, optional
@@ -170,7 +170,7 @@ def compare(
     sources = Sources(movie_options, design)
     others = planning.labelled_results(results if isinstance(results, Mapping) else _list(results))
     chosen = planning.chosen_suite(
-        suite and str(suite), _list(movie), _list(truth), others, sources, design
+        str(suite or ""), _list(movie), _list(truth), others, sources, design
     )
     specs = _list(methods) or (chosen.methods and [baseline_name(fiji), *chosen.methods])
     entrants = entrants_from(map(str, specs), shared, fiji)

@@ -1,6 +1,5 @@
 """Running many independent jobs, on local cores or a Dask cluster, so that a run can resume."""
 
-import hashlib
 import json
 import os
 import queue
@@ -10,23 +9,19 @@ import zipfile
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, fields, is_dataclass
-from functools import cache, partial
-from importlib import metadata, resources
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from pydantic import BaseModel
 
 from bridge.files import atomic_output
 from trackers.errors import SpotlinkError
 from trackers.runtime import running, thread_count, with_progress
+from trackmate_compare.digests import code_digest, digest, library_versions, plain
 
 FORMAT_VERSION = 1
-_PACKAGES = ("trackers", "bridge", "trackmate_compare")
-_LIBRARIES = ("numpy", "scipy", "numba", "pandas")
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _CONNECT_SECONDS = 10
 _WORKER_WAIT_SECONDS = 120
@@ -120,8 +115,8 @@ def _execute(job: Job, threads: int) -> Outcome:
         with running(threads):
             value = job.function(**job.arguments)
         # Through JSON now, so that a fresh value and a resumed one are alike.
-        plain, arrays = _split(value)
-        return Outcome(json.loads(json.dumps(plain, default=_plain)) | arrays)
+        data, arrays = _split(value)
+        return Outcome(json.loads(json.dumps(data, default=plain)) | arrays)
     except SpotlinkError as error:
         return Outcome(error=str(error))
     except (Exception, SystemExit) as error:
@@ -228,7 +223,7 @@ def _gather(client: Any, jobs: dict[int, Job]) -> Iterator[tuple[int, Outcome]]:
 
     numbers = {
         # In a partial, the job's arguments are safe from being read as a task graph.
-        client.submit(partial(_execute_remotely, job, _code_digest()), pure=False, priority=-n): n
+        client.submit(partial(_execute_remotely, job, code_digest()), pure=False, priority=-n): n
         for n, job in jobs.items()
     }
     for future in as_completed(numbers, loop=client.loop):
@@ -244,61 +239,15 @@ def _gather(client: Any, jobs: dict[int, Job]) -> Iterator[tuple[int, Outcome]]:
 
 
 def _execute_remotely(job: Job, code: str) -> Outcome:
-    if code != _code_digest():
+    if code != code_digest():
         return Outcome(error="The worker has another version of spotlink. Install the same one.")
     return _execute(job, 1)
 
 
 def _key(job: Job) -> str:
     function = f"{job.function.__module__}:{job.function.__qualname__}"
-    libraries = _library_versions()
-    return digest([FORMAT_VERSION, _code_digest(), libraries, function, dict(job.arguments)])
-
-
-def digest(value: Any) -> str:
-    """Return a short name that changes whenever a job's argument, or a file that it names, does."""
-    text = json.dumps(value, default=_identity, sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
-
-
-def _identity(value: Any) -> Any:
-    if isinstance(value, Path):
-        files = sorted(value.rglob("*")) if value.is_dir() else [value]
-        stats = {str(file.resolve()): file.stat() for file in files if file.is_file()}
-        return {name: [s.st_size, s.st_mtime_ns, s.st_ctime_ns] for name, s in stats.items()}
-    if isinstance(value, pd.DataFrame):
-        return [list(value), pd.util.hash_pandas_object(value, index=False).to_numpy()]
-    if isinstance(value, np.ndarray):
-        pixels = np.ascontiguousarray(value).reshape(-1).view(np.uint8)
-        return [value.shape, value.dtype.str, hashlib.sha256(pixels.data).hexdigest()]
-    if isinstance(value, BaseModel):
-        return [type(value).__name__, value.model_dump(), sorted(value.model_fields_set)]
-    if is_dataclass(value):
-        parts = {part.name: getattr(value, part.name) for part in fields(value) if part.compare}
-        return [type(value).__name__, parts]
-    return _plain(value)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.generic):
-        return value.item()
-    raise TypeError(f"A job cannot take or return a {type(value).__name__} here.")
-
-
-@cache
-def _code_digest() -> str:
-    """Digest spotlink's own code and data, since its version stays the same while it is edited."""
-    code = hashlib.sha256()
-    for package in _PACKAGES:
-        for file in sorted(Path(str(resources.files(package))).rglob("[!.]*")):
-            if file.is_file() and "__pycache__" not in file.parts:
-                code.update(file.read_bytes())
-    return code.hexdigest()
-
-
-@cache
-def _library_versions() -> list[str]:
-    return [metadata.version(name) for name in _LIBRARIES]
+    libraries = library_versions()
+    return digest([FORMAT_VERSION, code_digest(), libraries, function, dict(job.arguments)])
 
 
 def _split(value: dict[str, Any]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -308,8 +257,8 @@ def _split(value: dict[str, Any]) -> tuple[dict[str, Any], dict[str, np.ndarray]
 
 def _save(path: Path | None, job: Job, outcome: Outcome) -> None:
     if path and outcome.error is None:
-        plain, arrays = _split(outcome.value)
-        record = json.dumps({"value": plain, "outputs": digest(list(job.outputs))})
+        data, arrays = _split(outcome.value)
+        record = json.dumps({"value": data, "outputs": digest(list(job.outputs))})
         with atomic_output(path) as temporary:
             np.savez(temporary, _record=np.frombuffer(record.encode(), np.uint8), **arrays)  # type: ignore[arg-type]
 

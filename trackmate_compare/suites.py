@@ -58,7 +58,9 @@ class Design(Settings):
         for number, cell in enumerate(grid, start=1):
             name = cell["scenario"]
             levels = {key: cell[key] for key in ("snr", "density", "sigma") if key in cell}
-            options = usual | sizes | levels | {"seed": self.seed * _SEEDS_PER_SUITE + number}
+            options: dict[str, Any] = (
+                usual | sizes | levels | {"seed": self.seed * _SEEDS_PER_SUITE + number}
+            )
             if tracks is None:
                 scene = preset(name, **options)
             else:

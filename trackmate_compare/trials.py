@@ -15,8 +15,8 @@ from trackers.editing import drop_short_tracks, fill_gaps
 from trackers.result import Result
 from trackmate_compare.cases import Case
 from trackmate_compare.chains import Chains
+from trackmate_compare.digests import digest
 from trackmate_compare.entrants import Entrant
-from trackmate_compare.jobs import digest
 from trackmate_compare.scores import score
 from trackmate_compare.simulation import preset, simulate
 

@@ -1,12 +1,12 @@
 """Searching a method's settings for the best beta, with the same budget for every method.
 
 A trial links each movie once, and tries every minimum track length on the outcome. The search
-starts from the defaults and from the true steps, moves along one setting at a time in shrinking
-strides, and spends what is left on random moves of several at once.
+starts from the defaults and a coarse grid, moves along one setting at a time in
+shrinking strides, and spends what is left on random moves of several at once.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -24,9 +24,11 @@ from trackmate_compare.chains import Chains
 from trackmate_compare.entrants import Entrant
 from trackmate_compare.scores import challenge_measures
 
-DEFAULT_BUDGET = 80
+DEFAULT_BUDGET = 100
 _MIN_LENGTHS = (2, 3, 4, 6, 9, 14)
-_STRIDES = (4, 2, 1)
+_START_RADII = (1, 1.4, 0.7, 2, 2.8)
+# The more spots are kept, the tighter the linking: surplus, share of true steps, missed frames.
+_START_LEVELS = ((1.05, 0.995, 2), (2.2, 0.97, 1), (4.5, 0.92, 0))
 # How much one step multiplies each setting by. Two are searched as ratios, which stay good while
 # the others move: `surplus` is spots kept over true spots, and `gap_ratio` is over max_distance.
 _FACTORS = {
@@ -54,6 +56,9 @@ class _Trial(NamedTuple):
     """Where the point lies on every axis, the estimated ones included."""
 
 
+_NOTHING = _Trial(-1.0, {}, {}, {})
+
+
 def tune(
     cases: Sequence[Case], entrant: Entrant, budget: int, gate: float, fixed: Sequence[str]
 ) -> dict[str, Any]:
@@ -74,15 +79,11 @@ def tune(
     dict
         The ``options`` to lay over the entrant's, their ``beta``, and the ``trials`` spent.
     """
-    search = _Search([_Example(case) for case in cases], entrant, gate, fixed)
-    # A point that was tried before is free, so the stream of points needs its own end.
-    for _, point in zip(range(20 * budget), search.points(), strict=False):
-        search.try_point(point)
-        if len(search.tried) >= budget:
-            break
-    if search.best is None:
+    search = _Search([_Example(case) for case in cases], entrant, budget, gate, fixed)
+    best = search.run()
+    if not best.options:
         raise search.errors[0]
-    return {"options": search.best.options, "beta": search.best.beta, "trials": len(search.tried)}
+    return {"options": best.options, "beta": best.beta, "trials": len(search.tried)}
 
 
 class _Example:
@@ -107,7 +108,7 @@ class _Example:
                 return replace(
                     found, spots=found.spots[found.spots["quality"] >= detector.threshold]
                 )
-        found = self._recent.pop(key, None) or detector.detect(self.movie)
+        found = self._recent.pop(key) if key in self._recent else detector.detect(self.movie)
         self._recent = dict(list(self._recent.items())[-7:]) | {key: found}
         return found
 
@@ -124,12 +125,17 @@ class _Example:
 
 class _Search:
     def __init__(
-        self, examples: list[_Example], entrant: Entrant, gate: float, fixed: Sequence[str]
+        self,
+        examples: list[_Example],
+        entrant: Entrant,
+        budget: int,
+        gate: float,
+        fixed: Sequence[str],
     ) -> None:
-        self.examples, self.entrant, self.gate = examples, entrant, gate
-        self.tried: set[str] = set()
+        self.examples, self.entrant, self.budget, self.gate = examples, entrant, budget, gate
+        self.tried: dict[str, _Trial] = {}
         self.errors: list[SpotlinkError] = []
-        self.best: _Trial | None = None
+        self.default = _NOTHING
         method = entrant.build(examples[0].movie.calibration)
         unused = "threshold" if isinstance(method.detector, LogDetector) else "surplus"
         self.axes = [
@@ -141,62 +147,56 @@ class _Search:
         ]
         self.lengths = (method.linker.min_length,) if "min_length" in fixed else _MIN_LENGTHS
 
-    def points(self) -> Iterator[Point]:
-        """Yield points to try. Each depends on how the earlier ones did."""
-        yield {}
-        steps = np.concatenate([example.steps for example in self.examples])
-        reach = float(np.quantile(steps, 0.995)) + 1 if len(steps) else 5.0
-        informed = {"surplus": 1.05, "max_distance": reach, "max_missed": 2}
-        radius = self.best.settled.get("radius", 2.0) if self.best else 2.0
-        for start in (informed, *(informed | {"radius": radius * k} for k in (1.4, 0.7, 2, 2.8))):
-            yield {axis: value for axis, value in start.items() if axis in self.axes}
-        if self.best is None or not (axes := [a for a in self.axes if a in self.best.settled]):
-            return
-        for stride in (_STRIDES[0], *_STRIDES):
-            for axis in axes:
-                yield from self._along(axis, stride)
+    def run(self) -> _Trial:
+        """Spend the budget, and return the best trial."""
+        self.default = self._try({})
+        # Beta has separate peaks, for few spots linked loosely and for many linked tightly.
+        few, *many = (_best(map(self._try, self._starts(*level))) for level in _START_LEVELS)
+        best = _best(self._climb(start, 4) for start in (_best([self.default, few]), _best(many)))
+        for stride in (4, 2, 1):
+            best = self._climb(best, stride)
         random = np.random.default_rng(0)
-        while True:
-            yield self._moved({axis: int(random.normal(0, 1.6)) for axis in axes})
+        # A point that was tried before is free, so this needs an end of its own.
+        for _ in range(10 * self.budget):
+            moves = {axis: int(random.normal(0, 1.6)) for axis in self.axes}
+            best = _best([best, self._try(_moved(best, moves))])
+        return best
 
-    def _along(self, axis: str, stride: int) -> Iterator[Point]:
-        """Go up an axis while that helps, and down it if the first step up did not."""
-        start = self.best
-        for steps in (stride, -stride):
-            last = None
-            while self.best is not last:
-                last = self.best
-                yield self._moved({axis: steps})
-            if self.best is not start:
-                return
+    def _starts(self, surplus: float, covered: float, missed: int) -> Iterator[Point]:
+        default = self.default.settled
+        steps = np.concatenate([example.steps for example in self.examples])
+        start = {
+            "surplus": surplus,
+            "max_distance": 1 + float(np.quantile(steps, covered) if len(steps) else 4),
+            "max_missed": missed,
+        }
+        if "threshold" in default:
+            start["threshold"] = default["threshold"] * surplus**-0.3
+        for scale in _START_RADII:
+            yield start | {"radius": scale * default.get("radius", 2.0)}
 
-    def _moved(self, moves: dict[str, int]) -> Point:
-        assert self.best is not None
-        point = dict(self.best.point)
-        for axis, steps in moves.items():
-            if not steps or (value := self.best.settled.get(axis)) is None:
-                continue
-            if axis == "max_missed":
-                point[axis] = max(int(value + math.copysign(max(abs(steps) // 2, 1), steps)), 0)
-            elif axis in _PROBABILITIES:
-                point[axis] = value / (value + (1 - value) * 1.25**-steps)
-            else:
-                point[axis] = value * _FACTORS[axis] ** steps
-        return point
+    def _climb(self, best: _Trial, stride: int) -> _Trial:
+        """Go up each axis while that helps, and down it if the first step up did not."""
+        for axis in self.axes:
+            start = best
+            for steps in (stride, -stride):
+                while (trial := self._try(_moved(best, {axis: steps}))).beta > best.beta:
+                    best = trial
+                if best is not start:
+                    break
+        return best
 
-    def try_point(self, point: Point) -> None:
+    def _try(self, point: Point) -> _Trial:
         """Run a trial, unless it was run before. Settings that are refused count as a bad one."""
-        point = {axis: _rounded(value) for axis, value in point.items()}
+        point = {axis: _rounded(value) for axis, value in point.items() if axis in self.axes}
         key = repr(sorted(point.items()))
-        if key not in self.tried:
-            self.tried.add(key)
+        if key not in self.tried and len(self.tried) < self.budget:
             try:
-                trial = self._trial(point)
+                self.tried[key] = self._trial(point)
             except SpotlinkError as error:
+                self.tried[key] = _NOTHING
                 self.errors.append(error)
-                return
-            if self.best is None or trial.beta > self.best.beta:
-                self.best = trial
+        return self.tried.get(key, _NOTHING)
 
     def _trial(self, point: Point) -> _Trial:
         options = self._options(point)
@@ -214,8 +214,6 @@ class _Search:
         if settled.get("gap_distance") and settled.get("max_distance"):
             settled["gap_ratio"] = settled["gap_distance"] / settled["max_distance"]
         on_axes = {axis: settled[axis] for axis in self.axes if axis in settled} | point
-        if "radius" in settled:
-            on_axes.setdefault("radius", settled["radius"])
         options["min_length"] = self.lengths[int(betas.argmax())]
         return _Trial(float(betas.max()), point, options, on_axes)
 
@@ -224,7 +222,7 @@ class _Search:
         options: dict[str, Any] = {k: v for k, v in point.items() if k not in _OPTION_OF}
         calibration = self.examples[0].movie.calibration
         method = self.entrant.build(calibration, **options)
-        settled = self.best.settled if self.best else {}
+        settled = self.default.settled
         if "gap_ratio" in point:
             distance = method.linker.max_distance or settled.get("max_distance", 5.0)
             options["gap_distance"] = _rounded(point["gap_ratio"] * distance)
@@ -249,6 +247,25 @@ class _Search:
 
     def _n_true(self) -> int:
         return max(sum(len(example.truth.frames) for example in self.examples), 1)
+
+
+def _best(trials: Iterable[_Trial]) -> _Trial:
+    return max(trials, key=lambda trial: trial.beta)
+
+
+def _moved(trial: _Trial, moves: dict[str, int]) -> Point:
+    """Return a trial's point, moved by so many steps along some axes."""
+    point = dict(trial.point)
+    for axis, steps in moves.items():
+        if not steps or (value := trial.settled.get(axis)) is None:
+            continue
+        if axis == "max_missed":
+            point[axis] = max(int(value + math.copysign(max(abs(steps) // 3, 1), steps)), 0)
+        elif axis in _PROBABILITIES:
+            point[axis] = value / (value + (1 - value) * 1.25**-steps)
+        else:
+            point[axis] = value * _FACTORS[axis] ** steps
+    return point
 
 
 def _quality_at(qualities: np.ndarray, count: float) -> float:

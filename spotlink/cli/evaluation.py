@@ -130,7 +130,7 @@ def simulate(
     metavar="WHAT",
     help="scored (each movie itself; the default), twins (a suite with other seeds), or a folder.",
 )
-@click.option("--budget", type=int, help="Trials in each search. [default: 80]")
+@click.option("--budget", type=int, help="Trials in each search. [default: 100]")
 @click.option("--min-length", type=click.IntRange(min=1), help="For every method. [default: 3]")
 @_gate_option
 @click.option("--seed", metavar="N", help="Another seed gives fresh simulated movies.")

@@ -4,8 +4,9 @@ import pytest
 from trackers import methods
 from trackers.errors import SpotlinkError
 from trackmate_compare.comparison import Comparison
+from trackmate_compare.digests import digest
 from trackmate_compare.entrants import entrants_from, usual_methods
-from trackmate_compare.jobs import _execute, digest
+from trackmate_compare.jobs import _execute
 from trackmate_compare.runs import Plan, Tuning, execute
 from trackmate_compare.suites import SUITES, Design, named_suite
 

@@ -73,7 +73,7 @@ def test_changed_inputs_outputs_or_code_are_not_served_from_the_store(tmp_path, 
     keys = {jobs._key(job)}
     source.write_text("three")
     keys.add(jobs._key(job))
-    monkeypatch.setattr(jobs, "_code_digest", lambda: "edited")
+    monkeypatch.setattr(jobs, "code_digest", lambda: "edited")
     assert len(keys | {jobs._key(job)}) == 3
 
 

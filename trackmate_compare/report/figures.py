@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -148,7 +148,7 @@ def _overlay(
             for links, (colour, width), order in zip(match, _LINK_STYLES, (2, 3, 1), strict=True):
                 inside = ((links[:, :3] >= corner) & (links[:, :3] < corner + size)).all(axis=1)
                 path = np.insert(links[inside, 1:].reshape(-1, 2, 2), 2, np.nan, axis=1)
-                style = {
+                style: dict[str, Any] = {
                     "colors": colour,
                     "linewidths": width,
                     "capstyle": "round",

@@ -3,8 +3,8 @@
 import pandas as pd
 
 from trackers.settings import flag
+from trackmate_compare.digests import digest
 from trackmate_compare.entrants import REAL_BASELINE
-from trackmate_compare.jobs import digest
 from trackmate_compare.runs import DEFAULT, Plan
 
 
