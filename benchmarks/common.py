@@ -70,15 +70,15 @@ def timed(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
 
 def timed_process(command: list[Any], repeats: int = 2) -> tuple[float, float]:
     """Return a program's least wall time in seconds, and its peak memory in MB (Linux)."""
-
-    def run() -> float:
-        process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise RuntimeError(f"{command} failed")
-        return usage.ru_maxrss / 1024
-
-    return timed(run, repeats)
+    # A child inherits its parent's peak memory, so a small process stands in between.
+    meter = (
+        "import resource, subprocess, sys, time; start = time.perf_counter();"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    wrapped = [sys.executable, "-S", "-c", meter, *map(str, command)]
+    runs = [subprocess.check_output(wrapped).split() for _ in range(repeats)]
+    return min(float(seconds) for seconds, _ in runs), int(runs[-1][1]) / 1024
 
 
 def timed_command(*arguments: Any, repeats: int = 2) -> tuple[float, float]:

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -27,3 +28,12 @@ def run_cli():
         return CliRunner().invoke(spotlink, [str(a) for a in arguments], catch_exceptions=False)
 
     return run
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """In CI, only a test that needs Fiji may skip."""
+    report = yield
+    if os.environ.get("CI") and report.skipped and "SPOTLINK_FIJI" not in str(report.longrepr):
+        report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr}"
+    return report

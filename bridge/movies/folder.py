@@ -1,5 +1,6 @@
 """A folder with one image file for each frame, in natural order."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ from bridge.movies.tiff import read_tiff
 from trackers.errors import SpotlinkError
 
 _SUFFIXES = {".tif", ".tiff", ".png"}
+# Hidden files, and the copy of the movie that is written beside a TrackMate file.
+_IGNORED = re.compile(r"^\.|\.movie(-\d+)?\.tif$")
 
 
 def read_folder(folder: Path) -> Stack:
@@ -19,7 +22,7 @@ def read_folder(folder: Path) -> Stack:
     files = [
         path
         for path in folder.iterdir()
-        if path.suffix.lower() in _SUFFIXES and not path.name.startswith(".")
+        if path.suffix.lower() in _SUFFIXES and not _IGNORED.search(path.name)
     ]
     if not files:
         raise SpotlinkError(f"{folder} holds no TIFF or PNG files. Give a folder of frames.")

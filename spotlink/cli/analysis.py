@@ -1,6 +1,5 @@
 """The commands measure, report and batch."""
 
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -8,8 +7,15 @@ import click
 
 import spotlink
 from spotlink.cli.display import progress_option, showing_progress
-from spotlink.cli.evaluation import scheduler_option, workers_option
-from spotlink.cli.options import command_with, given, settings_option
+from spotlink.cli.options import (
+    command_with,
+    fiji_option,
+    given,
+    roi_option,
+    scheduler_option,
+    settings_option,
+    workers_option,
+)
 
 
 def _measure_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -66,15 +72,15 @@ def report(tracks: str, output: str, progress: str, **options: Any) -> None:
 @click.option("-o", "--output", metavar="DIR", required=True, help="Folder for the results.")
 @settings_option
 @click.option("--method", metavar="NAME", help="As for spotlink track.")
-@click.option("--roi", metavar="FILE", help="ImageJ area ROIs for every movie.")
+@roi_option
 @click.option("--control", metavar="CONDITION", help="What the other conditions are compared with.")
 @click.option("--xml/--no-xml", default=True, help="Write a TrackMate file for each movie.")
 @click.option("--reports/--no-reports", default=True, help="Write a report for each movie.")
 @workers_option
 @scheduler_option
-@click.option("--fiji", metavar="FOLDER", help="The Fiji to use for the trackmate methods.")
+@fiji_option
 @_measure_options
-def batch(movies: str, output: str, progress: str, fiji: str | None, **options: Any) -> None:
+def batch(movies: str, output: str, progress: str, **options: Any) -> None:
     """Track and measure many movies, and compare their conditions.
 
     MOVIES is a folder, whose subfolders are conditions, or a CSV sample sheet with the columns
@@ -82,8 +88,6 @@ def batch(movies: str, output: str, progress: str, fiji: str | None, **options: 
     """
     from bridge.report.summaries import measure_labels, readable_comparison
 
-    if fiji:
-        os.environ["SPOTLINK_FIJI"] = fiji
     with showing_progress(progress):
         done = spotlink.batch(movies, output, **given(options))
     resumed = f" ({done.n_resumed:,} from an earlier run)" if done.n_resumed else ""

@@ -1,7 +1,7 @@
 """What the command line shows: progress while it works, and a summary at the end."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -46,9 +46,29 @@ def showing_progress(style: str = "auto") -> Iterator[None]:
                 tasks[label] = bars.add_task(label)
             bars.update(tasks[label], completed=done, total=total)
 
-        with bars, running(on_progress=update_bar):
+        with bars, running(on_progress=update_bar), _noting_compilation(bars.console.print):
             yield
     else:
+        yield
+
+
+@contextmanager
+def _noting_compilation(say: Callable[[str], None]) -> Iterator[None]:
+    """Explain the pause of a first run, which would look like a hang."""
+    from numba.core import event
+
+    class Listener(event.Listener):
+        has_spoken = False
+
+        def on_start(self, _: Any) -> None:
+            if not self.has_spoken:
+                self.has_spoken = True
+                say("Compiling for this computer, which takes up to a minute, the first time only.")
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
         yield
 
 

@@ -10,7 +10,7 @@ _RING = np.linspace(3.5, 7, 64) * np.array([np.sin(_RING_ANGLES), np.cos(_RING_A
 
 
 def blob_response(frame: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
-    """Filter with minus the scale-normalised Laplacian of Gaussian, of `sigmas` pixels per axis.
+    """Filter with minus the scale-normalised Laplacian of Gaussian, of `sigmas` along the last axes.
 
     At a Gaussian spot of that size in 2D, the answer is half of its height.
     """
@@ -24,10 +24,9 @@ def blob_response(frame: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
 
 def lateral_blob_response(frame: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
     """Like `blob_response` within each plane, after smoothing along z."""
-    if frame.ndim == 2:
-        return blob_response(frame, sigmas)
-    smoothed = correlate(frame, gaussian_kernel(sigmas[0]), 0)
-    return np.array([blob_response(plane, sigmas[1:]) for plane in smoothed])
+    if frame.ndim == 3:
+        frame = correlate(frame, gaussian_kernel(sigmas[0]), 0)
+    return blob_response(frame, sigmas[-2:])
 
 
 def local_spread(response: np.ndarray, peaks: np.ndarray, sigma: float | np.ndarray) -> np.ndarray:

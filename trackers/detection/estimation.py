@@ -3,7 +3,7 @@
 import numpy as np
 
 from trackers.detection.distinct import blob_response, local_spread, roundness
-from trackers.detection.filtering import correlate
+from trackers.detection.filtering import separable
 from trackers.detection.peaks import local_maxima
 from trackers.movie import Movie
 from trackers.runtime import parallel_map
@@ -27,10 +27,14 @@ def robust_deviation(values: np.ndarray) -> float:
     return float(_MAD_TO_SD * np.median(np.abs(values - np.median(values))))
 
 
+def fine_detail(frame: np.ndarray) -> np.ndarray:
+    """Filter out all but the finest detail. White noise keeps its standard deviation."""
+    return separable(frame, [np.array([1, -2, 1]) / np.sqrt(6)] * 2)
+
+
 def pixel_noise(frame: np.ndarray) -> float:
     """Estimate the standard deviation of a frame's white noise, in its intensity units."""
-    second_difference = np.array([1, -2, 1]) / np.sqrt(6)
-    rough = correlate(correlate(frame, second_difference, -1), second_difference, -2)
+    rough = fine_detail(frame)
     # Saturated or masked areas are exactly flat, and say nothing about the noise.
     rough = np.abs(rough[np.abs(rough) > 1e-6 * np.abs(frame)])
     if rough.size < 0.05 * frame.size:

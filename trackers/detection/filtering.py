@@ -4,40 +4,25 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trackers.runtime import compiled, vectorised
+from trackers.runtime import compiled, inlined, vectorised
+
+_IDENTITY = np.ones(1)
 
 
-def correlate(
-    image: np.ndarray, kernel: np.ndarray, axis: int, add_to: np.ndarray | None = None
-) -> np.ndarray:
-    """Filter along one axis with a symmetric kernel.
-
-    Parameters
-    ----------
-    image : ndarray of float32
-    kernel : ndarray, shape (2 h + 1,)
-    axis : int
-    add_to : ndarray of float32, optional
-        Add the answer to this array, in place, instead of making a new one.
-    """
-    image = np.ascontiguousarray(image, np.float32)
-    taps = np.array(kernel[len(kernel) // 2 :], np.float32)
-    output = np.empty_like(image) if add_to is None else add_to
-    length = image.shape[axis]
-    stride = int(np.prod(image.shape[axis:][1:]))
-    if stride == 1:
-        _along_rows(image.reshape(-1, length), taps, output.reshape(-1, length), add_to is not None)
-    else:
-        shape = (-1, length, stride)
-        _across_rows(image.reshape(shape), taps, output.reshape(shape), add_to is not None)
-    return output
+def correlate(image: np.ndarray, kernel: np.ndarray, axis: int) -> np.ndarray:
+    """Filter along one axis with a symmetric kernel of odd length, giving float32."""
+    if axis % image.ndim == image.ndim - 1:
+        return _in_planes(image, [_IDENTITY], [kernel])
+    # Seen as (outer axes, this axis, inner axes), any other axis is the y of a stack of planes.
+    planes = image.reshape(-1, image.shape[axis], int(np.prod(image.shape[axis:][1:])))
+    return _in_planes(planes, [kernel], [_IDENTITY]).reshape(image.shape)
 
 
 def separable(image: np.ndarray, kernels: Sequence[np.ndarray]) -> np.ndarray:
-    """Filter with the outer product of symmetric `kernels`, one for each axis of `image`."""
-    for axis, kernel in enumerate(kernels):
-        image = correlate(image, kernel, axis)
-    return image
+    """Filter with the outer product of symmetric `kernels`, one for each of the last axes."""
+    if len(kernels) == 3:
+        image = correlate(image, kernels[0], -3)
+    return _in_planes(image, kernels[-2:-1], kernels[-1:])
 
 
 def gaussian_kernel(sigma: float, truncate: float = 3.5) -> np.ndarray:
@@ -54,22 +39,19 @@ def gaussian_blur(image: np.ndarray, sigma: float | Sequence[float] | np.ndarray
 
 def blur_in_plane(image: np.ndarray, sigma: float) -> np.ndarray:
     """Blur along y and x only, with a Gaussian of `sigma` pixels."""
-    kernel = gaussian_kernel(sigma)
-    return correlate(correlate(image, kernel, -2), kernel, -1)
+    return separable(image, [gaussian_kernel(sigma)] * 2)
 
 
 def laplacian(
     image: np.ndarray, bells: Sequence[np.ndarray], curvatures: Sequence[np.ndarray]
 ) -> np.ndarray:
     """Sum, over the axes, the filter that is `curvatures` along that axis and `bells` elsewhere."""
-    smooth = correlate(image, bells[0], 0)
-    total = correlate(image, curvatures[0], 0)
-    for axis in range(1, image.ndim):
-        total = correlate(total, bells[axis], axis)
-        correlate(smooth, curvatures[axis], axis, add_to=total)
-        if axis < image.ndim - 1:
-            smooth = correlate(smooth, bells[axis], axis)
-    return total
+    along_y, along_x = [curvatures[-2], bells[-2]], [bells[-1], curvatures[-1]]
+    if len(bells) == 2:
+        return _in_planes(image, along_y, along_x)
+    lateral = _in_planes(correlate(image, bells[0], 0), along_y, along_x)
+    lateral += separable(image, [curvatures[0], *bells[1:]])
+    return lateral
 
 
 def median_3x3(frame: np.ndarray) -> np.ndarray:
@@ -88,50 +70,49 @@ def mirrored(index: int, length: int) -> int:
     return index if index < length else period - index
 
 
-@vectorised
-def _across_rows(image: np.ndarray, taps: np.ndarray, output: np.ndarray, add: bool) -> None:
-    blocks, length, width = image.shape
-    for block in range(blocks):
-        for row in range(length):
-            target = output[block, row]
-            _start_sum(target, image[block, row], taps[0], add)
-            for offset in range(1, len(taps)):
-                before = image[block, mirrored(row - offset, length)]
-                after = image[block, mirrored(row + offset, length)]
-                tap = taps[offset]
-                for column in range(width):
-                    target[column] += tap * (before[column] + after[column])
+def _in_planes(
+    image: np.ndarray, along_y: Sequence[np.ndarray], along_x: Sequence[np.ndarray]
+) -> np.ndarray:
+    """Filter each plane with a sum of outer products of symmetric kernels."""
+    planes = np.ascontiguousarray(image, np.float32).reshape(-1, *image.shape[-2:])
+    halves = (np.array([k[len(k) // 2 :] for k in each], np.float32) for each in (along_y, along_x))
+    return _filter_rows(planes, *halves).reshape(image.shape)
 
 
 @vectorised
-def _along_rows(image: np.ndarray, taps: np.ndarray, output: np.ndarray, add: bool) -> None:
-    rows, width = image.shape
-    reach = len(taps) - 1
-    padded = np.empty(width + 2 * reach, np.float32)
-    middle = padded[reach : reach + width]
-    for row in range(rows):
-        source, target = image[row], output[row]
-        for column in range(width):
-            middle[column] = source[column]
-        for offset in range(1, reach + 1):
-            padded[reach - offset] = source[mirrored(-offset, width)]
-            padded[reach + width - 1 + offset] = source[mirrored(width - 1 + offset, width)]
-        _start_sum(target, source, taps[0], add)
-        for offset in range(1, reach + 1):
-            before, after = padded[reach - offset :], padded[reach + offset :]
-            tap = taps[offset]
-            for column in range(width):
-                target[column] += tap * (before[column] + after[column])
+def _filter_rows(planes: np.ndarray, taps_y: np.ndarray, taps_x: np.ndarray) -> np.ndarray:
+    """Finish one row at a time, so that everything between input and output stays in the cache."""
+    _, height, width = planes.shape
+    reach_y, reach_x = taps_y.shape[1] - 1, taps_x.shape[1] - 1
+    output = np.empty_like(planes)
+    padded = np.empty(width + 2 * reach_x, np.float32)
+    middle = padded[reach_x : reach_x + width]
+    for z in range(len(planes)):
+        plane = planes[z]
+        for y in range(height):
+            source, target = plane[y], output[z, y]
+            for x in range(width):
+                target[x] = 0
+            for term in range(len(taps_y)):
+                tap = taps_y[term, 0]
+                for x in range(width):
+                    middle[x] = tap * source[x]
+                for k in range(1, reach_y + 1):
+                    above, below = plane[mirrored(y - k, height)], plane[mirrored(y + k, height)]
+                    _add_pair(middle, above, below, taps_y[term, k])
+                for k in range(1, reach_x + 1):
+                    padded[reach_x - k] = middle[mirrored(-k, width)]
+                    padded[reach_x + width - 1 + k] = middle[mirrored(width - 1 + k, width)]
+                for k in range(reach_x + 1):
+                    tap = taps_x[term, k] if k else taps_x[term, 0] / np.float32(2)
+                    _add_pair(target, padded[reach_x - k :], padded[reach_x + k :], tap)
+    return output
 
 
-@vectorised
-def _start_sum(target: np.ndarray, source: np.ndarray, tap: float, add: bool) -> None:
-    if add:
-        for column in range(len(target)):
-            target[column] += tap * source[column]
-    else:
-        for column in range(len(target)):
-            target[column] = tap * source[column]
+@inlined
+def _add_pair(target: np.ndarray, first: np.ndarray, second: np.ndarray, tap: float) -> None:
+    for x in range(len(target)):
+        target[x] += tap * (first[x] + second[x])
 
 
 @compiled

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trackers.detection.filtering import correlate, gaussian_kernel
+from trackers.detection.filtering import gaussian_kernel, separable
 from trackers.detection.peaks import as_volume
 from trackers.runtime import vectorised
 
@@ -47,7 +47,7 @@ class CoarseGrid:
 
     def _summed(self, image: np.ndarray) -> np.ndarray:
         sums = _scatter(as_volume(np.ascontiguousarray(image, np.float32)), self.rows, self.columns)
-        return correlate(correlate(sums, self.kernel, 1), self.kernel, 2)
+        return separable(sums, [self.kernel] * 2)
 
 
 def _cell_positions(size: int, sigma: float) -> np.ndarray:

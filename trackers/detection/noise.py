@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackers.detection.filtering import blur_in_plane, correlate
+from trackers.detection.estimation import fine_detail
+from trackers.detection.filtering import blur_in_plane
 
 _LEVELS = 16
 
@@ -25,14 +26,12 @@ class NoiseModel(NamedTuple):
 
 def estimate_noise(frames: list[np.ndarray]) -> NoiseModel:
     """Fit the variance of fine detail against the local mean, over sample frames."""
-    second_difference = np.array([1, -2, 1]) / np.sqrt(6)
     stride = 1 + 2 * (sum(frame.size for frame in frames) // 1_000_000)
     inside = (..., slice(1, -1), slice(1, -1, stride))
     means, details = [], []
     for frame in frames:
         means.append(blur_in_plane(frame, 1.5)[inside].ravel())
-        rough = correlate(correlate(frame, second_difference, -1), second_difference, -2)
-        details.append(np.abs(rough[inside]).ravel())
+        details.append(np.abs(fine_detail(frame)[inside]).ravel())
     mean, detail = np.concatenate(means), np.concatenate(details)
     # Masked and saturated areas are exactly flat, and say nothing about the noise.
     is_live = detail > 1e-6 * np.abs(mean)

@@ -8,7 +8,7 @@ import numpy as np
 
 from trackers.detection import joint_fit as fit
 from trackers.detection.estimation import estimate_spot_sigma, pixel_noise, robust_deviation
-from trackers.detection.filtering import correlate
+from trackers.detection.filtering import separable
 from trackers.detection.finder import Found, SpotFinder
 from trackers.detection.joint_fit import HEIGHT, SCORE, SIZE, SIZE_Z
 from trackers.movie import Movie
@@ -85,7 +85,7 @@ def rough_noise_excess(movie: Movie, finder: SpotFinder) -> float:
     spread = min(robust_deviation(finder.scores(image, variance)) for image in images)
     # Spots that crowd the field inflate those, but hardly the detail between blocks of 3 x 3.
     box = np.ones(3) / np.sqrt(3)
-    sums = correlate(correlate(images[-1] / np.sqrt(variance), box, -1), box, -2)[..., ::3, ::3]
+    sums = separable(images[-1] / np.sqrt(variance), [box, box])[..., ::3, ::3]
     fine = pixel_noise(sums) if min(sums.shape[-2:]) > 2 else np.inf
     return finder.noise_excess * min(spread / _WHITE_RESPONSE, fine**1.3)
 

@@ -114,7 +114,7 @@ class AutoLinker(Linker):
     def _gates(self, distance: float) -> Gates:
         assert self.max_missed is not None
         distance = self.max_distance or distance
-        return Gates(distance, self.gap_distance or 1.5 * distance, self.max_missed)
+        return Gates(distance, self.gap_distance or round(1.5 * distance, 2), self.max_missed)
 
     def _fitted(self, nodes: Nodes, gates: Gates, start: TrackModel, iterations: int) -> Beliefs:
         fixed = FixedMotion(
