@@ -9,7 +9,7 @@ from spotlink.cli.display import progress_option, showing_progress
 from spotlink.cli.options import command_with, given, settings_option, threads_option
 
 _MEASURES = {
-    "gap": ("missed_frames", "{:d} missed frames"),
+    "gap": ("missed_frames", "{:d} missed"),
     "coordinates": ("deviation", "{:.2f} pixels from the expected place"),
     "orientation": ("turn", "a turn of {:.0f} degrees"),
     "speed": ("speed_change", "a change of {:.0%}"),
@@ -85,5 +85,6 @@ def _described(pair: Any) -> str:
     ]
     for node, (column, wording) in _MEASURES.items():
         is_measured = pair[node] != "unknown" and pair[column] >= 0
-        lines.append(f"  {node}: {pair[node]}" + is_measured * f" ({wording.format(pair[column])})")
+        detail = f" ({wording.format(pair[column])})" if is_measured else ""
+        lines.append(f"  {node}: {pair[node]}{detail}")
     return "\n".join([*lines, pair["reason"]])

@@ -31,6 +31,8 @@ _CANDIDATE_THRESHOLD = 2.5
 # The CNN sees one patch at a time, so it cannot know how bright this movie's spots are. Below this
 # share of their typical quality, its odds fall with this power of the quality.
 _FAINT_SHARE, _FAINT_POWER = 0.35, 4
+# In thresholds: so far above the noise, a spot is plain to see whatever else is in the movie.
+_NEVER_FAINT = 8
 _SURE = 0.98
 _LEAST_SIGMA = 0.6
 # Two spots closer than this many sigmas show as one.
@@ -79,7 +81,7 @@ class MssefCnnDetector(Detector):
         1.0, ge=0, le=100, description="MSSEF's masks keep what exceeds the mean by this many s.d."
     )
     cnn: bool = Field(True, description="Prune the candidates with the CNN.")
-    min_score: float = Field(0.5, ge=0, le=1, description="Least CNN score of a spot.")
+    min_score: float = Field(0.4, ge=0, le=1, description="Least CNN score of a spot.")
     typical_quality: float | None = Field(
         None, ge=0, description="Quality of a clear spot. Far fainter ones score lower; 0 for none."
     )
@@ -142,15 +144,17 @@ class MssefCnnDetector(Detector):
         """Return a function from a frame's number to its ([z,] y, x, quality[, score]) rows."""
         classify = Classifier(self.model) if self.cnn else None
         sigmas, size = self.spot_sigmas(background.movie), background.movie.frame_shape
+        faint = min(
+            _FAINT_SHARE * (self.typical_quality or 0), _NEVER_FAINT * (self.threshold or 0)
+        )
 
         def spots_in(index: int) -> np.ndarray:
             positions, quality, layers = self.candidates(background, index)
             features, merit, kept = [quality], quality, np.arange(len(quality))
             if classify:
                 log_odds, shifts = classify(cut_patches(layers, positions, sigmas))
-                if self.typical_quality:
-                    share = quality / (_FAINT_SHARE * self.typical_quality)
-                    log_odds += _FAINT_POWER * np.log(share.clip(1e-6, 1))
+                if faint > 0:
+                    log_odds += _FAINT_POWER * np.log((quality / faint).clip(1e-6, 1))
                 scores = (1 + np.tanh(log_odds / 2)) / 2
                 positions[:, -2:] += shifts * sigmas[-2:]
                 # Of two sure candidates for one spot, the one that moved less is placed better.

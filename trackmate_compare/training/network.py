@@ -6,7 +6,7 @@ import numpy as np
 
 from trackers.detection.cnn import FORMAT_VERSION, PATCH_SHAPE, VERSION_KEY
 from trackers.errors import SpotlinkError
-from trackers.runtime import thread_count, with_progress
+from trackers.runtime import with_progress
 from trackmate_compare.training.examples import Examples
 
 try:
@@ -66,7 +66,9 @@ def fit(
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.02, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, learning_rate, steps, pct_start=0.15)
     threads = torch.get_num_threads()
-    torch.set_num_threads(thread_count())
+    # With more threads the weights would depend on their number, and on a busy machine these
+    # small batches would run many times slower.
+    torch.set_num_threads(1)
     try:
         for _ in with_progress(range(steps), "Training", steps):
             batch = examples.where(random.integers(len(examples.is_spot), size=_BATCH))

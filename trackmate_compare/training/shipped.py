@@ -12,7 +12,7 @@ from trackers.detection.filtering import gaussian_blur, median_3x3
 from trackers.detection.mssef_cnn import MssefCnnDetector
 from trackers.linking.bn_network import Network
 from trackers.movie import Movie
-from trackers.runtime import running
+from trackers.runtime import parallel_map
 from trackmate_compare.simulation import Scene, simulate
 from trackmate_compare.training.examples import Examples, labelled
 
@@ -153,10 +153,8 @@ def main() -> None:
     table = io.BytesIO()
     np.save(table, Network.load().posterior())
     write_model(table.getvalue(), folder / models.POSTERIOR)
-    # Sums in torch depend on the number of threads.
-    with running(threads=1):
-        examples = Examples.joined(map(scene_examples, range(SCENES)))
-        trained = fit(examples, start=None, steps=STEPS, learning_rate=3e-3, seed=SEED)
+    examples = Examples.joined(parallel_map(scene_examples, range(SCENES)))
+    trained = fit(examples, start=None, steps=STEPS, learning_rate=3e-3, seed=SEED)
     write_model(trained, folder / models.CLASSIFIER)
 
 
