@@ -1,5 +1,6 @@
 """What is compared: methods with their options, and results from other tools."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -7,7 +8,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from bridge.fiji.installation import find, locate
+from bridge.fiji.installation import VARIABLE, find, locate
+from bridge.fiji.jvm import require_pyimagej, start
 from bridge.files import PathLike
 from bridge.methods import FIJI_METHODS, METHOD_NAMES, recipe
 from bridge.movies import MovieOptions
@@ -48,8 +50,6 @@ class Entrant:
     def build(self, calibration: Calibration, **options: Any) -> Method:
         """Return the method, ready to run, with `options` laid over its own."""
         if self.fiji:
-            from bridge.fiji.jvm import start
-
             start(self.fiji)
         return recipe(self.method).build(self.options | options, calibration)
 
@@ -68,8 +68,9 @@ class Entrant:
 
 
 def baseline_name(fiji: PathLike | None) -> str:
-    """Return the real TrackMate's name where it can run, and else that of our copy of it."""
-    return REAL_BASELINE if fiji or (find() and find_spec("imagej")) else OWN_BASELINE
+    """Name the real TrackMate if a Fiji was given, or one was found and can run; else our copy."""
+    is_given = fiji or os.environ.get(VARIABLE)
+    return REAL_BASELINE if is_given or (find() and find_spec("imagej")) else OWN_BASELINE
 
 
 def usual_methods() -> list[str]:
@@ -105,10 +106,14 @@ def entrants_from(
 
 def split_methods(spec: str) -> list[str]:
     """Split a list of methods at its commas, but not at those within an option's value."""
-    names = "|".join(map(re.escape, METHOD_NAMES))
-    before_method = rf",\s*(?=(?:[^=:,]+=)?(?:{names})(?:[:,]|$))"
-    parts = re.split(before_method if ":" in spec else ",", spec, flags=re.IGNORECASE)
-    texts = [part.strip() for part in parts if part.strip()]
+    texts: list[str] = []
+    for part in filter(None, map(str.strip, spec.split(","))):
+        name = labelled(part)[1].lower()
+        is_method = name.endswith(".json") or name.partition(":")[0] in (*METHOD_NAMES, "all")
+        if texts and not is_method and "=" in texts[-1].partition(":")[2]:
+            texts[-1] += f",{part}"
+        else:
+            texts.append(part)
     return [name for text in texts for name in (methods.METHODS if text == "all" else [text])]
 
 
@@ -155,5 +160,6 @@ def _with_files(entrant: Entrant, fiji: PathLike | None) -> Entrant:
     if entrant.method not in FIJI_METHODS:
         return entrant
     installation = locate(fiji)
+    require_pyimagej()
     jar = installation.trackmate_jar()
     return replace(entrant, fiji=str(installation.folder), files=(*entrant.files, jar))

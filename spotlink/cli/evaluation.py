@@ -10,15 +10,16 @@ import click
 
 import spotlink
 from spotlink.cli.display import progress_option, showing_progress
-from spotlink.cli.options import command_with, given, threads_option
+from spotlink.cli.options import (
+    command_with,
+    fiji_option,
+    given,
+    scheduler_option,
+    threads_option,
+    workers_option,
+)
 from trackers.runtime import running
 
-workers_option = click.option(
-    "--workers", type=click.IntRange(min=1), help="Local processes. [default: one per core]"
-)
-scheduler_option = click.option(
-    "--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers instead."
-)
 _gate_option = click.option(
     "--gate", metavar="LENGTH", help="Points this far apart do not match. [default: 5 pixels]"
 )
@@ -140,7 +141,7 @@ def simulate(
 @click.option("--density", metavar="LIST", help="Levels to simulate, from low,mid,high.")
 @click.option("--sigma", metavar="LIST", help="Spot sizes to simulate, in pixels.")
 @click.option("--repeats", metavar="N", help="Simulated movies for each combination.")
-@click.option("--fiji", metavar="FOLDER", help="The Fiji in which to run the real TrackMate.")
+@fiji_option
 @workers_option
 @scheduler_option
 @progress_option

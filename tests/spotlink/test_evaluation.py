@@ -13,6 +13,7 @@ SMALL = ["--size", 64, "--frames", 12, "--snr", 7, "--particles", 5]
 def folder(tmp_path, monkeypatch, run_cli):
     """A working folder with a.tif and a.truth.csv, and no Fiji."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("SPOTLINK_FIJI", raising=False)
     monkeypatch.setattr("trackmate_compare.entrants.find", lambda: None)
     assert run_cli("simulate", "-o", "a.tif", *SMALL).exit_code == 0
     return tmp_path

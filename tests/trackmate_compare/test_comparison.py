@@ -1,6 +1,8 @@
 import pandas as pd
 import pytest
 
+import spotlink
+from bridge.fiji.installation import find
 from trackers import methods
 from trackers.errors import SpotlinkError
 from trackmate_compare.comparison import Comparison
@@ -93,3 +95,15 @@ def test_the_dmitrieva_suite_gives_the_papers_tables():
     wanted = {"against-trackmate": 2, "topology-spinning-disk": 5, "topology-airyscan": 5, "cnn": 2}
     assert wanted.items() <= sizes.items() and "failures" not in sizes
     assert "stand-ins" in comparison.tables["cnn"].note
+
+
+def test_the_real_trackmate_is_named_as_such_and_scores_like_log_lap():
+    pytest.importorskip("imagej")
+    if find() is None:
+        pytest.skip("there is no Fiji; set SPOTLINK_FIJI")
+    comparison = spotlink.compare(
+        suite="quick", methods="trackmate,log-lap", snr=7, density="low", workers=1
+    )
+    real, own = comparison.scores["beta"]
+    assert real == pytest.approx(own, abs=0.01)
+    assert "is the real TrackMate" in comparison.tables["summary-default"].note

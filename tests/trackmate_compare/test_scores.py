@@ -1,12 +1,12 @@
 import json
 import math
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from lxml import etree
 from scipy.optimize import linear_sum_assignment
 
 from trackers.errors import SpotlinkError
@@ -28,7 +28,7 @@ def read_case(path):
     return tracks_of(
         *(
             {int(d.get("t")): [float(d.get(axis)) for axis in "xyz"] for d in particle}
-            for particle in etree.parse(path).iter("particle")
+            for particle in ElementTree.parse(path).iter("particle")
         )
     )
 

@@ -150,7 +150,7 @@ def _paired(scores: pd.DataFrame, plan: Plan) -> Iterator[Table]:
         yield _noted(
             table,
             "Low and high bound Student's 95% interval of the mean difference over the movies. "
-            "Error is 1 - beta.",
+            "Higher counts the movies won, worst is the lowest difference, and error is 1 - beta.",
             _best_note(part),
             settings_note(plan, mode),
             failure_note(part),

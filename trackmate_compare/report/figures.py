@@ -48,7 +48,8 @@ def curves(scores: pd.DataFrame) -> Iterator[Picture]:
             figure.legend(*_entries(grid[0, 0]), loc="outside right upper")
         yield Picture(figure, "curves", "Each point is the mean over the suite's other factors.")
     # Where sigma varies too, scenarios do not fill the design.
-    across = [f for f in ("sigma" if "sigma" in factors else "scenario", "density") if f in factors]
+    pair = ("density", "sigma") if "sigma" in factors else ("scenario", "density")
+    across = [factor for factor in pair if factor in factors]
     if "snr" in factors and across:
         cells = list(scores.groupby(across, sort=False))
         columns = min(scores[across[-1]].nunique(), 4)
@@ -61,7 +62,10 @@ def curves(scores: pd.DataFrame) -> Iterator[Picture]:
                 axes.set_title(literal(", ".join(words).removeprefix("scenario ")), fontsize=9)
                 axes.set_ylabel("beta" * (number % columns == 1))
             figure.legend(*_entries(axes), loc="outside right upper")
-        yield Picture(figure, "curves-by-cell", "Beta over SNR, in each part of the suite.")
+        caption = "Beta over SNR, in each part of the suite."
+        if "scenario" in factors and "scenario" not in across:
+            caption += " The scenario may differ from point to point."
+        yield Picture(figure, "curves-by-cell", caption)
 
 
 def _level(value: str | float) -> str:
