@@ -15,7 +15,7 @@ from trackers.movie import Movie
 from trackers.runtime import parallel_map
 from trackers.settings import Length
 
-# Noise alone then gives about one false spot in a 512 x 512 frame.
+# Noise alone then gives about two false spots in a 512 x 512 frame.
 _THRESHOLDS = {2: 4.4, 3: 5.0}
 _EDGE_SIGMAS = 2.0
 _LEAST_SIGMA_IN_SLICES = 0.4

@@ -14,6 +14,8 @@ from trackers.movie import Movie
 from trackers.result import Result
 from trackers.settings import Length
 
+_OFF_COURSE = 5.0
+
 
 class KalmanLinker(FilteringLinker):
     """Predicts each particle's position, peak intensity and sigma, and links the likeliest spots.
@@ -54,7 +56,8 @@ class _KalmanFilters(Filters):
         assert linker.max_distance is not None
         self._steps = linker.steps(detections.ndim)
         noise = [linker.position_noise, linker.position_noise, linker.position_noise_z]
-        speed = None if linker.motion == "random-walk" else linker.max_distance / 3
+        self._has_velocity = linker.motion == "constant-velocity"
+        speed = linker.max_distance / 3 if self._has_velocity else None
         motion = KalmanBank(self._steps, np.array(noise[: detections.ndim]), speed)
         self._banks = [(motion, self.positions)]
         if features := log_features(detections):
@@ -72,7 +75,12 @@ class _KalmanFilters(Filters):
             for bank, values in self._banks
         ]
         innovations, variances = map(np.hstack, zip(*parts, strict=True))
-        return association_costs(innovations, variances, self._steps, tracks.missed[pairs.sources])
+        costs = association_costs(innovations, variances, self._steps, tracks.missed[pairs.sources])
+        if self._has_velocity:
+            # The gates are wide enough for any heading, but a moving track has only one.
+            squares = (innovations**2 / variances)[:, : len(self._steps)].sum(axis=1)
+            costs[squares > _OFF_COURSE**2] = 0
+        return costs
 
     def update(self, tracks: Tracks, matches: np.ndarray, spots: np.ndarray) -> Sightings:
         sightings = super().update(tracks, matches, spots)

@@ -84,6 +84,12 @@ def test_constant_velocity_keeps_crossing_particles_straight():
     assert positions(straight, 0).tolist() == [[value, 20] for value in x]
 
 
+def test_constant_velocity_does_not_take_a_spot_that_is_off_course():
+    stranger = path(1, 20 + np.zeros(14), 26).query("frame > 9")
+    spots = detections_of(pd.concat([path(0, np.arange(0, 32, 4), 20), stranger]))
+    assert KalmanLinker(max_distance=6, motion="constant-velocity").link(spots).n_tracks == 2
+
+
 def test_kalman_tells_particles_apart_by_their_peak_intensity():
     x = np.array([0, 2, 4, 6, 8, 10])
     spots = pd.concat([path(0, x, 20, peak_intensity=50), path(1, 10 - x, 21, peak_intensity=200)])
