@@ -20,7 +20,7 @@ def cluttered_movie(setting: str) -> np.ndarray:
     return np.stack([frame.astype(np.uint16) for frame in simulate(scene).movie])
 
 
-def blinking_walkers(count: int = 1000, frames: int = 360) -> pd.DataFrame:
+def blinking_walkers(count: int = 1000, frames: int = 425) -> pd.DataFrame:
     """Return random walks with a tenth of their spots missed, which make 100,000 tracklets."""
     random = np.random.default_rng(0)
     steps = random.normal(0, 1.2, (frames, count, 2))

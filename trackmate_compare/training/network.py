@@ -62,7 +62,7 @@ def fit(
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         network = from_onnx(start) if start else light_cnn()
-    network = network.to(device).to(memory_format=torch.channels_last)
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.02, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, learning_rate, steps, pct_start=0.15)
     threads = torch.get_num_threads()
