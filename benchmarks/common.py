@@ -59,7 +59,7 @@ def _frames(
 
 
 def timed(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
-    """Return the least wall time of `work` in seconds, which leaves out compiling, and its value."""
+    """Return the least wall time of `work` in seconds, so without compiling, and its value."""
     times = []
     for _ in range(repeats):
         started = time.perf_counter()

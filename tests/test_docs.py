@@ -1,4 +1,4 @@
-"""Runs the examples in the manual: each page's ``python`` blocks and ``spotlink`` lines, in order."""
+"""Runs the manual's examples: each page's ``python`` blocks and ``spotlink`` lines, in order."""
 
 import re
 import shlex

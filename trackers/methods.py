@@ -12,7 +12,7 @@ from trackers.detection.base import Detector
 from trackers.errors import SpotlinkError
 from trackers.linking.base import Linker
 from trackers.movie import Movie
-from trackers.regions import Region, label_tracks
+from trackers.regions import Region, confined
 from trackers.result import Result
 from trackers.settings import Settings, flag
 
@@ -51,11 +51,7 @@ class Method:
     def track(self, movie: Movie, regions: Sequence[Region] = ()) -> Result:
         """Detect and link, then measure each spot's intensity and name each track's region."""
         result = self.link(self.detector.detect(movie, regions), movie)
-        result = with_intensities(result, movie)
-        if regions:
-            spots = result.spots.assign(region=label_tracks(regions, result.spots))
-            result = replace(result, spots=spots)
-        return result
+        return with_intensities(confined(result, regions) if regions else result, movie)
 
     def link(self, detections: Result, movie: Movie) -> Result:
         """Link what `detector` found in `movie`."""

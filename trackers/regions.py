@@ -1,12 +1,13 @@
 """Regions of interest that limit detection and label tracks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from trackers.errors import SpotlinkError
+from trackers.result import Result
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +63,16 @@ def region_names(regions: Sequence[Region], spots: pd.DataFrame) -> pd.Series:
     for region in reversed(regions):
         names[region.contains(x, y)] = region.name
     return pd.Series(names, spots.index)
+
+
+def confined(result: Result, regions: Sequence[Region]) -> Result:
+    """Drop the spots that a linker followed out of the regions, and name each track's region."""
+    is_out = region_names(regions, result.spots).isna().to_numpy()
+    if (is_out & ~result.is_interpolated()).any():
+        sources, targets = result.link_rows()
+        links = result.links[~(is_out[sources] | is_out[targets])]
+        result = result.with_links(links, result.spots[~is_out])
+    return replace(result, spots=result.spots.assign(region=label_tracks(regions, result.spots)))
 
 
 def label_tracks(regions: Sequence[Region], spots: pd.DataFrame) -> pd.Series:

@@ -6,7 +6,7 @@ import re
 import struct
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -71,7 +71,7 @@ def _damaged(path: Path, reason: str) -> SpotlinkError:
 
 def _choose_series(
     tiff: tifffile.TiffFile, path: Path, number: int | None
-) -> tuple[Any, Sequence[Any], tuple[int, ...], str]:
+) -> tuple[Any, Any, tuple[int, ...], str]:
     """Return a series with its pages, shape and axes."""
     every = tiff.series
     if not every:
@@ -117,7 +117,7 @@ class _TiffPixels:
         tiff: tifffile.TiffFile,
         path: Path,
         series: Any,
-        pages: Sequence[Any],
+        pages: Any,
         shape: tuple[int, ...],
     ) -> None:
         self.path, self.shape = path, shape

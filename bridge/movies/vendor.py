@@ -136,7 +136,7 @@ def _open_czi(path: Path, series: int | None, opened: ExitStack) -> _Image:
 
     root = ElementTree.fromstring(file.raw_metadata)
     steps = {
-        item.get("Id"): float(item.findtext("Value") or 0) * 1e6
+        item.get("Id", ""): float(item.findtext("Value") or 0) * 1e6
         for item in root.iterfind("Metadata/Scaling/Items/Distance")
     }
     timing = "Metadata/Information/Image/Dimensions/T/Positions"

@@ -104,4 +104,5 @@ def _run(
     if save_settings:
         write_settings(options_of(result), save_settings)
     click.echo("\n".join([*reading_notes(result), summary(result)]))
-    click.echo(f"Wrote {', '.join(map(str, written))} in {time.perf_counter() - started:.1f} s")
+    outcome = f"Wrote {', '.join(map(str, written))}" if written else "Done"
+    click.echo(f"{outcome} in {time.perf_counter() - started:.1f} s")

@@ -141,6 +141,12 @@ class TestLinkers:
         truth = walkers(step=0.3, grid=(1, 1)).query("frame != 5")
         assert_recovers(truth, link(linker, truth, 12, max_missed=1))
 
+    def test_a_spot_seen_in_every_other_frame_is_one_track(self, linker):
+        truth = walkers(5, step=0.3, grid=(1, 1)).query("frame % 2 == 0")
+        # TrackMate never links lone spots, and lap is faithful to it.
+        expected = 0 if linker.name == "lap" else 1
+        assert link(linker, truth, 5, max_missed=1).n_tracks == expected
+
     def test_does_not_bridge_ten_empty_frames(self, linker):
         truth = walkers(26, step=0.3, grid=(1, 1)).query("not 8 <= frame < 18")
         result = link(linker, truth, 26, max_missed=2)
@@ -190,6 +196,15 @@ class TestLinkers:
         options = first.settings["linker"]["options"]
         again = linker.from_options(options).link(detections_of(spots), movie)
         pd.testing.assert_frame_equal(again.links, first.links)
+
+
+def test_tracks_stay_within_a_region(linker):
+    truth = pd.DataFrame({"frame": range(20), "x": np.linspace(10, 40, 20), "y": 30.0})
+    region = Region(name="cell", top=10, left=0, mask=np.ones((40, 25), bool))
+    method = recipe(f"log-{linker.name}").build({"max_distance": 5})
+    spots = method.track(movie_of(truth, 20, SHAPE), [region]).spots.dropna(subset="track_id")
+    assert 20 < spots["x"].max() < 24.5
+    assert set(spots["region"]) == {"cell"}
 
 
 def test_any_detector_pairs_with_any_linker(detector, linker):

@@ -98,9 +98,9 @@ def _measure(
         _gather(volume, centres[spot], ring, around)
         total, least, most = _total(pixels), pixels[0], pixels[0]
         mean, squares = total / len(pixels), 0.0
-        for value in pixels:
-            least, most = min(least, value), max(most, value)
-            squares += (value - mean) ** 2
+        for i in range(len(pixels)):
+            least, most = min(least, pixels[i]), max(most, pixels[i])
+            squares += (pixels[i] - mean) ** 2
         values[spot, 0], values[spot, 1] = mean, _select(pixels, len(pixels) // 2)
         values[spot, 2], values[spot, 3] = least, most
         values[spot, 4], values[spot, 5] = total, np.sqrt(squares / (len(pixels) - 1))

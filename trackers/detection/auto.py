@@ -65,7 +65,7 @@ class AutoDetector(Detector):
     )
 
     def estimate(self, movie: Movie) -> Self:
-        """Measure the noise, the distinct spots and the background; then refine on trial searches."""
+        """Measure the noise, the distinct spots and the background, then refine by trials."""
         frames = sample_frames(movie)
         noise = estimate_noise(frames)
         known = self._rounded(
@@ -128,7 +128,7 @@ class AutoDetector(Detector):
     def _with_appearance(
         self, trial: Self, movie: Movie, found: Iterable[Found], largest: float
     ) -> Self:
-        """Fill in size, shape and brightness from what `trial` found, up to a sigma of `largest`."""
+        """Fill in size, shape and brightness from what `trial` found, sigma up to `largest`."""
         finder = trial._finder(movie)
         seen = survey.appearance_of(found, finder)
         depth = seen.sigma_z * movie.spacing[0]

@@ -10,7 +10,7 @@ _RING = np.linspace(3.5, 7, 64) * np.array([np.sin(_RING_ANGLES), np.cos(_RING_A
 
 
 def blob_response(frame: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
-    """Filter with minus the scale-normalised Laplacian of Gaussian, of `sigmas` along the last axes.
+    """Filter with minus the scale-normalised LoG, of `sigmas` pixels along the last axes.
 
     At a Gaussian spot of that size in 2D, the answer is half of its height.
     """

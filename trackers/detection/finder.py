@@ -196,7 +196,7 @@ class SpotFinder:
         return support
 
     def _pair_penalties(self, light: np.ndarray) -> np.ndarray:
-        """Return the chi-square at which two spots are as likely as one. Much light speaks for two."""
+        """Return the chi-square that makes two spots as likely as one: less for more light."""
         return np.interp(light / self.brightness, [1.0, 1.8], [17, 6])
 
     def _separations(self, spots: np.ndarray, pairs: np.ndarray) -> np.ndarray:

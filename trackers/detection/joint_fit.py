@@ -218,7 +218,7 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
 
 @vectorised
 def _weight(variance: float, light: float, gain: float) -> float:
-    light = max(light, np.float32(0))
+    light = max(light, 0.0)
     return 1 / (variance + light * (gain + _MISFIT**2 * light))
 
 
@@ -341,7 +341,7 @@ def _fit(group: np.ndarray, optics: Optics, patch: _Patch, free_offset: bool) ->
 
 @compiled
 def _size_prior(size: float, spread: float) -> tuple[float, float]:
-    """Return the cost of a size, and its pull. Student's tails leave room for the odd large spot."""
+    """Return the cost of a size, and its pull. Heavy tails allow the odd large spot."""
     excess = size**2 / (_SIZE_TAILS * spread**2)
     return _SIZE_TAILS * np.log1p(excess), 1 / (spread**2 * (1 + excess))
 

@@ -46,7 +46,7 @@ def enhance(
 
     for sigma in sigmas[1:]:
         response = blob_response(image * (response > threshold()), sigma)
-    return first, local_maxima(response, max(threshold(), float(np.finfo(np.float32).tiny)))
+    return first, local_maxima(response, max(threshold(), 1e-30))
 
 
 def candidates(

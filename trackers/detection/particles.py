@@ -74,7 +74,7 @@ def _is_ordinary(found: Found, finder: SpotFinder, lenient: bool) -> np.ndarray:
         int
     )
     limits = [(0, size) for size in finder.frame_shape[-2:]]
-    counts = np.histogram2d(*spots[is_typical][:, [Y, X]].T, bins=cells, range=limits)[0]
+    counts = np.histogramdd(spots[is_typical][:, [Y, X]], cells.tolist(), limits)[0]
     reach = np.pi * np.prod(_NEIGHBOURHOOD * finder.sigmas[-2:])
     expected = np.quantile(counts, 0.25) * cells.prod() * reach / np.prod(finder.frame_shape[-2:])
     neighbours = np.bincount(finder.neighbours(spots, _NEIGHBOURHOOD).ravel(), minlength=len(spots))

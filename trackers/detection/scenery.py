@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from trackers.detection.alignment import Alignment
 from trackers.detection.filtering import blur_in_plane
 from trackers.detection.finder import Found, SpotFinder
-from trackers.detection.grid import CoarseGrid
 from trackers.detection.particles import without_particles
 from trackers.movie import Movie
 from trackers.runtime import parallel_map
@@ -68,8 +68,9 @@ class Scenery:
         return finder.find(frame, self._alignment.applied_to(frame), self._unrest)
 
     @cached_property
-    def _alignment(self) -> "_Alignment":
-        return _Alignment(self.level, self.detail, self.variance, self.finder)
+    def _alignment(self) -> Alignment:
+        window = max(5 * self.finder.optics.sigma_x, 7)
+        return Alignment(self.level + self.detail, self.variance, self.finder.grid, window)
 
     @cached_property
     def _unrest(self) -> np.ndarray:
@@ -95,32 +96,6 @@ def search(
     if scenery is None:
         return parallel_map(lambda index: finder.find(movie[index]), indices)
     return parallel_map(lambda index: scenery.find(movie[index], finder), indices)
-
-
-class _Alignment:
-    """Follows drift and bleaching, by local regression on the scenery and its two slopes."""
-
-    def __init__(
-        self, level: np.ndarray, detail: np.ndarray, variance: np.ndarray, finder: SpotFinder
-    ) -> None:
-        self.image, self.smooth = level + detail, finder.grid.smooth
-        soft = level + blur_in_plane(detail, 0.8)
-        changes = [soft, *np.gradient(soft, axis=(-2, -1))]
-        self.basis = [change - self.smooth(change) for change in changes]
-        self.grid = CoarseGrid(level.shape, max(5 * finder.optics.sigma_x, 7))
-        gram = np.array([[self.grid.shrink(a * b) for a in self.basis] for b in self.basis])
-        ridge = np.multiply.outer(np.diag([0.3, 0.03, 0.03]), self.grid.shrink(variance))
-        self.inverse = np.linalg.inv(np.moveaxis(gram + ridge, (0, 1), (-2, -1)))
-
-    def applied_to(self, frame: np.ndarray) -> np.ndarray:
-        difference = frame - self.image
-        difference -= self.smooth(difference)
-        moments = np.stack([self.grid.shrink(basis * difference) for basis in self.basis], axis=-1)
-        amounts = np.einsum("...ij,...j->i...", self.inverse, moments)
-        aligned = self.image.copy()
-        for amount, basis in zip(amounts, self.basis, strict=True):
-            aligned += self.grid.expand(amount) * basis
-        return aligned
 
 
 def _median(images: list[np.ndarray]) -> np.ndarray:

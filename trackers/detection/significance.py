@@ -23,7 +23,7 @@ class ScoreMixture(NamedTuple):
     def fitted(
         cls, scores: np.ndarray, threshold: float, spot_count: float | None = None
     ) -> "ScoreMixture":
-        """Fit the mixture to the scores above `threshold`; `spot_count` fixes the number of spots."""
+        """Fit the mixture to the scores above `threshold`; `spot_count` fixes how many are spots."""
         edges = threshold * 1.02 ** np.arange(301)
         counts = np.histogram(np.clip(scores, threshold, edges[-2]), edges)[0]
         densities = _densities(np.minimum(edges[:-1] * 1.01, _SPOT_SCORES[-1]), threshold)
@@ -47,7 +47,7 @@ class ScoreMixture(NamedTuple):
     def useful_threshold(self) -> float:
         """Return the score under which a candidate is hardly ever a spot."""
         grid = np.linspace(LOWEST_THRESHOLD, _HIGHEST_THRESHOLD, 20)
-        return float(grid[min(np.searchsorted(self.probability(grid), 0.003), len(grid) - 1)])
+        return float(grid[min(int(np.searchsorted(self.probability(grid), 0.003)), len(grid) - 1)])
 
 
 def doubted_if_faint(chances: np.ndarray, scores: np.ndarray, heights: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, Field
 
+from trackers.linking import confidence
 from trackers.linking.assignment import best_matching
 from trackers.linking.base import Linker
 from trackers.linking.belief import BIRTH, DEATH, DIRECTED, NOISE
@@ -16,12 +17,12 @@ from trackers.linking.identity import untangled
 from trackers.linking.link_graph import Gates, Nodes
 from trackers.linking.track_model import Beliefs, FixedMotion, TrackModel
 from trackers.movie import Movie
-from trackers.result import Result
+from trackers.result import Result, component_labels
 from trackers.runtime import with_progress
 from trackers.settings import Length
 
 _SAMPLED_SPOTS = 8000
-_MAX_MISSED = 5
+_MAX_MISSED = 8
 
 
 def _listed(value: Any) -> Any:
@@ -106,10 +107,21 @@ class AutoLinker(Linker):
             beliefs.add_gaps()
         for _ in with_progress(range(2), "Linking", 2):
             beliefs.propagate(2)
-        sources, targets, confidence = _likeliest_links(beliefs)
+        sources, targets, chances = _likeliest_links(beliefs)
+        tracks = component_labels(len(nodes), sources, targets)[sources]
+        features = confidence.link_features(nodes, sources, targets, chances, tracks)
+        chances = confidence.link_confidence(features)
         if self.split or self.merge:
-            sources, targets, confidence = self._branched(nodes, sources, targets, confidence)
-        return _assembled(detections, beliefs, sources, targets, confidence)
+            sources, targets = self._branched(nodes, sources, targets)
+            chances = np.pad(chances, (0, len(sources) - len(chances)), constant_values=np.nan)
+
+        result = detections.linking_rows(sources, targets, confidence=chances)
+        track_ids = result.spots["track_id"]
+        by_track = confidence.track_confidence(chances, track_ids.iloc[sources].to_numpy(np.int64))
+        spots = result.spots.assign(track_confidence=track_ids.map(by_track).astype(float))
+        if "spot_probability" in spots:
+            spots = spots[track_ids.notna() | (beliefs.tallies.nodes[:, NOISE] < 0.5)]
+        return replace(result, spots=spots)
 
     def _gates(self, distance: float) -> Gates:
         assert self.max_missed is not None
@@ -127,9 +139,9 @@ class AutoLinker(Linker):
         return beliefs
 
     def _branched(
-        self, nodes: Nodes, sources: np.ndarray, targets: np.ndarray, confidence: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Join loose starts and ends to the middles of other tracks. These links have no confidence."""
+        self, nodes: Nodes, sources: np.ndarray, targets: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Add links that join loose starts and ends to the middles of other tracks."""
         assert self.max_distance is not None
         goes_on, comes_from = np.zeros((2, len(nodes)), bool)
         goes_on[sources] = comes_from[targets] = True
@@ -154,11 +166,7 @@ class AutoLinker(Linker):
                 np.append(sources, before[pairs.sources]),
                 np.append(targets, after[pairs.targets]),
             )
-        return (
-            sources,
-            targets,
-            np.pad(confidence, (0, len(sources) - len(confidence)), constant_values=np.nan),
-        )
+        return sources, targets
 
 
 def _reach(model: TrackModel, radius: float) -> float:
@@ -174,28 +182,9 @@ def _reach(model: TrackModel, radius: float) -> float:
 def _likeliest_links(beliefs: Beliefs) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Choose the links that get the most spots' predecessors and successors right, on average."""
     edges, chances = beliefs.edges, beliefs.tallies.nodes
-    confidence = beliefs.by_mode().sum(axis=1)
+    linked = beliefs.by_mode().sum(axis=1)
     unlinked = (chances[:, DEATH] + chances[:, NOISE])[edges.sources]
     unlinked += (chances[:, BIRTH] + chances[:, NOISE])[edges.targets]
-    chosen = best_matching(edges.sources, edges.targets, unlinked - 2 * confidence)
-    chosen, confidence = untangled(beliefs.nodes, edges, confidence, chosen)
-    return edges.sources[chosen], edges.targets[chosen], confidence[chosen]
-
-
-def _assembled(
-    detections: Result,
-    beliefs: Beliefs,
-    sources: np.ndarray,
-    targets: np.ndarray,
-    confidence: np.ndarray,
-) -> Result:
-    """Keep the linked spots and the likely ones, and give each track its confidence."""
-    result = detections.linking_rows(sources, targets, confidence=confidence)
-    track_ids = result.spots["track_id"]
-    by_track = (
-        pd.Series(confidence).groupby(track_ids.to_numpy(np.int64, na_value=-1)[sources]).prod()
-    )
-    spots = result.spots.assign(track_confidence=track_ids.map(by_track).astype(float))
-    if "spot_probability" in spots:
-        spots = spots[track_ids.notna() | (beliefs.tallies.nodes[:, NOISE] < 0.5)]
-    return replace(result, spots=spots)
+    chosen = best_matching(edges.sources, edges.targets, unlinked - 2 * linked)
+    chosen, linked = untangled(beliefs.nodes, edges, linked, chosen)
+    return edges.sources[chosen], edges.targets[chosen], linked[chosen]

@@ -51,7 +51,7 @@ class Observed(NamedTuple):
 
 
 class Weights(NamedTuple):
-    """Everything but motion: odds of noise, chances of birth and death by node; a factor by edge."""
+    """All but motion: odds of noise, chances of birth and death by node; a factor by edge."""
 
     noise: np.ndarray
     birth: np.ndarray

@@ -106,9 +106,9 @@ def _sort_into_cells(
         starts[key] += starts[key - 1]
     order = np.empty(len(frames), np.int64)
     ordered = np.empty_like(positions)
-    for row, key in enumerate(keys):
-        slot = starts[key + 1]
-        starts[key + 1] += 1
+    for row in range(len(keys)):
+        slot = starts[keys[row] + 1]
+        starts[keys[row] + 1] += 1
         order[slot] = row
         for axis in range(positions.shape[1]):
             ordered[slot, axis] = positions[row, axis]

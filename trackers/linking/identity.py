@@ -131,7 +131,7 @@ def _exchange(
 def _level(
     node: int, links: np.ndarray, far_ends: np.ndarray, brightness: _Brightness
 ) -> tuple[float, float]:
-    """Follow links from a node; return the median brightness met, less the mean, and its variance."""
+    """Follow links from a node; return their median brightness less the mean, and its variance."""
     seen, count = np.empty(_MEMORY), 0
     for _ in range(2 * _MEMORY):
         if node < 0 or count == _MEMORY:

@@ -1,0 +1,199 @@
+"""What the default method promises beyond the contract."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.optimize import least_squares
+
+import spotlink
+from tests.scenes import render, walkers
+from trackers.detection import joint_fit as fit
+from trackers.linking import belief
+from trackers.linking.link_graph import Gates, Nodes
+from trackers.linking.track_model import Beliefs, TrackModel
+from trackers.result import Result
+
+
+def simulated(scene, **options):
+    movie, truth = spotlink.simulate(scene, **{"size": 96, "frames": 25, "seed": 3} | options)
+    return np.stack(list(movie)), truth
+
+
+def beta(truth, pixels, **options):
+    return spotlink.score(truth, spotlink.track(pixels, **options)).beta
+
+
+@pytest.mark.parametrize(
+    "look", [{}, {"background": 2}, {"cell": 2, "haze": 0.5}, {"smoothing": 0.7, "gain": 5}]
+)
+def test_noise_alone_gives_next_to_no_tracks(look):
+    pixels, _ = simulated("brownian", particles=0, size=160, **look)
+    assert spotlink.track(pixels).n_tracks <= 1
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda pixels: pixels * 1e-4,
+        lambda pixels: pixels * 200 + 5000,
+        lambda pixels: 1000 - pixels,
+    ],
+    ids=["dimmer", "brighter", "dark spots"],
+)
+def test_rescaling_intensities_changes_little(change):
+    pixels, _ = simulated("switching", particles=15, cell=1)
+    assert spotlink.score(spotlink.track(pixels), spotlink.track(change(pixels))).beta > 0.93
+
+
+def test_flipping_changes_little():
+    pixels, _ = simulated("switching", particles=15, cell=1)
+    flipped = spotlink.track(pixels[:, ::-1, ::-1]).spots
+    back = flipped.assign(x=95 - flipped["x"], y=95 - flipped["y"])
+    assert spotlink.score(spotlink.track(pixels), Result.from_tracks(back)).beta > 0.97
+
+
+def test_still_particles_are_kept_in_front_of_a_structured_background():
+    pixels, truth = simulated(
+        "brownian", objects=12, lifetime=999, still=1, cell=2, snr=6, size=192
+    )
+    result = spotlink.track(pixels)
+    assert result.settings["detector"]["options"]["background"] == "structured"
+    assert spotlink.score(truth, result).beta > 0.85
+
+
+def test_membranes_and_blobs_are_not_tracked():
+    pixels, truth = simulated(
+        "switching", size=128, particles=15, snr=6, membranes=4, golgi=7, speed=2.5
+    )
+    assert beta(truth, pixels) > 0.6 > 0.4 > beta(truth, pixels, method="log-lap", fill_gaps=True)
+
+
+def test_overlapping_spots_are_resolved():
+    alone = walkers(6, grid=(2, 3), step=0.3)
+    pair = pd.DataFrame({"frame": np.repeat(range(6), 2), "x": [30, 32.7] * 6, "y": 54.0})
+    found = spotlink.detect(render(pd.concat([alone, pair]), 6, (64, 64), peak=400)).spots
+    near = found.query("y > 48").sort_values(["frame", "x"])
+    np.testing.assert_allclose(near[["x", "y"]], pair[["x", "y"]], atol=0.4)
+
+
+def test_dim_spots_are_taken_where_they_continue_a_track():
+    truth = walkers(30, grid=(4, 4), step=0.7).assign(peak=20)
+    pixels = render(truth, 30, (84, 84))
+    seen = spotlink.track(pixels).spots.query("not interpolated")
+    assert (seen["spot_probability"] < 0.5).sum() > 5
+    assert beta(Result.from_tracks(truth), pixels) > 0.75
+
+
+def test_directed_particles_keep_their_course_through_a_crossing():
+    t = np.arange(21.0)
+    lanes = [
+        pd.DataFrame({"frame": t, "x": 4 * t, "y": 60 * lane + slope * (t - 10.4), "track_id": n})
+        for n, (lane, slope) in enumerate((lane, s) for lane in range(4) for s in (-1, 1))
+    ]
+    truth = pd.concat(lanes)
+    result = spotlink.link(truth.drop(columns="track_id"))
+    assert spotlink.score(Result.from_tracks(truth), result).beta == pytest.approx(1)
+    assert result.settings["linker"]["options"]["directed_share"] > 0.8
+
+
+def test_an_ambiguous_link_has_less_confidence():
+    spots = walkers(12, grid=(2, 3), step=0.8)
+    twin = spots.query("track_id == 0").assign(x=lambda t: t["x"] + np.tile([0.8, -0.8], 6))
+    result = spotlink.link(pd.concat([spots, twin]).drop(columns="track_id"))
+    is_twin = result.spots.eval("x < 22 and y < 22").to_numpy()
+    confidence = result.links["confidence"].groupby(is_twin[result.link_rows()[0]]).mean()
+    assert confidence[True] < 0.96 < confidence[False]
+    by_track = result.spots["track_confidence"]
+    assert by_track[is_twin].max() < by_track[~is_twin].min()
+
+
+def test_tracks_split_on_request():
+    stem = walkers(12, grid=(1, 1), step=0.1)
+    twig = stem.query("frame > 5").assign(y=lambda t: t["y"] + 2 + 0.5 * (t["frame"] - 6))
+    spots = pd.concat([stem, twig]).drop(columns="track_id")
+    assert spotlink.link(spots, max_distance=4).n_tracks == 2
+    assert spotlink.link(spots, max_distance=4, split=True).n_tracks == 1
+
+
+def test_given_settings_are_kept():
+    pixels, _ = simulated("brownian", particles=10)
+    given = {"radius": 2.2, "background": "smooth", "camera_gain": 1.0, "directed_step": 3.0}
+    steps = spotlink.track(pixels, **given).settings
+    assert given.items() <= (steps["detector"]["options"] | steps["linker"]["options"]).items()
+    assert not given.keys() & {*steps["detector"]["estimated"], *steps["linker"]["estimated"]}
+
+
+@given(st.integers(0, 2**32 - 1))
+@settings(max_examples=15)
+def test_the_fit_of_a_pair_equals_scipys(seed):
+    random = np.random.default_rng(seed)
+    y, x = np.indices((24, 24))
+    true = np.array([[10, 9.5, 11, 0], [8, 14, 12, 0]]) + random.normal(0, 0.4, (2, 4)) * [
+        1,
+        1,
+        1,
+        0,
+    ]
+
+    def light(spots):
+        return sum(
+            a * np.exp(-((x - u) ** 2 + (y - v) ** 2) / 4.5) for a, u, v in spots.reshape(2, 3)
+        )
+
+    signal = light(true[:, :3]) + random.normal(0, 0.5, x.shape)
+    expected = least_squares(lambda p: (light(p) - signal).ravel(), true[:, :3].ravel()).x
+
+    # A variance this large drowns the allowance for misfit, so the weights are even.
+    optics = fit.Optics(1.0, 1.5, 1.5, 1e-3, 1e-3, 0.0)
+    planes = (signal, np.full(x.shape, 4.0), np.zeros(x.shape))
+    images = fit.Images(*(plane[np.newaxis].astype(np.float32) for plane in planes))
+    spots = np.pad(true.round(), ((0, 0), (0, 2)))
+    fit.add_light(images.light, spots, optics)
+    for _ in range(4):
+        fit.refit_pairs(images, spots, np.array([[0, 1]]), np.zeros(1), optics)
+    np.testing.assert_allclose(spots[:, :3].ravel(), expected, atol=0.06)
+
+
+@given(st.integers(0, 2**32 - 1))
+@settings(max_examples=10)
+def test_beliefs_on_a_tree_equal_a_sum_over_all_linkings(seed):
+    """One spot with two possible pasts and two futures; no loops, so propagation is exact."""
+    positions = np.random.default_rng(seed).normal(0, 1, (5, 2))
+    spots = pd.DataFrame(positions, columns=["x", "y"]).assign(frame=[0, 0, 1, 2, 2])
+    nodes = Nodes.of(Result(spots))
+    model = TrackModel.first_guess(6)
+    beliefs = Beliefs(nodes, Gates(20, 20, 0), model)
+    beliefs.propagate(3)
+    weights, edges, motion = beliefs._weights(), beliefs.edges, model.motion
+    steps = nodes.positions[edges.targets, :2] - nodes.positions[edges.sources, :2]
+    noise = nodes.variances[0, 0]
+
+    def density(step, variance):
+        return np.exp(-step @ step / (2 * variance)) / (2 * np.pi * variance)
+
+    def motion_weight(path):
+        spread = motion.variances[:, 0] + 2 * noise
+        by_mode = motion.shares * density(steps[path[0]], spread)
+        if len(path) == 1:
+            return by_mode.sum()
+        onward = np.tile(density(steps[path[1]], spread), (belief.N_MODES, 1))
+        shared = motion.persistence * motion.variances[-1, 0] - noise
+        gain = shared / spread[-1]
+        onward[-1, -1] = density(steps[path[1]] - gain * steps[path[0]], spread[-1] - gain * shared)
+        return by_mode @ (motion.transitions * onward).sum(axis=1)
+
+    totals, whole = np.zeros(4), 0.0
+    for path in ([*a, *b] for a in ([], [0], [1]) for b in ([], [2], [3])):
+        alone = np.delete(
+            weights.noise + weights.birth * weights.death,
+            [*edges.sources[path], *edges.targets[path]],
+        )
+        weight = alone.prod()
+        if path:
+            weight *= weights.birth[edges.sources[path[0]]] * weights.death[edges.targets[path[-1]]]
+            weight *= weights.edge[path].prod() * motion_weight(path)
+        totals[path] += weight
+        whole += weight
+    np.testing.assert_allclose(beliefs.by_mode().sum(axis=1), totals / whole, atol=2e-3)
