@@ -15,16 +15,22 @@ from trackers.errors import SpotlinkError
 from trackers.runtime import with_progress
 
 ARCHIVE = "https://downloads.imagej.net/fiji/archive/latest/20260718-0417"
-# fmt: off
 BUILDS = {
-    "Linux x86_64": ("linux64", "3330b1b9a6e5dfd0606297cb2e9c4774ff4708782bc185e34d409358ec1faa5e"),
-    "Linux arm64": ("linux-arm64", "00d24ea9e3268150d0bebba22aa4635dbaabb325252511ddb546c07def45e73a"),
-    "Darwin x86_64": ("macos64", "b82046df1ac8d270c8ff5b358c7d58e5eace9bbfca836a4ce681459e5fc543b6"),
-    "Darwin arm64": ("macos-arm64", "e66a395160b5affc0c2328accb4782918703918c4b7391a79cfc7300299fea72"),
-    "Windows x86_64": ("win64", "5267fc8470c4f87cb948848898cc0dc62f74b69a78f3abf2a8643fe3a4af6c4a"),
-    "Windows arm64": ("win-arm64", "76746beb534408e6e3ce88ff0d8cd86b98f702e6bbf10e780740214937acb2fd"),
+    "Linux x86_64": "linux64",
+    "Linux arm64": "linux-arm64",
+    "Darwin x86_64": "macos64",
+    "Darwin arm64": "macos-arm64",
+    "Windows x86_64": "win64",
+    "Windows arm64": "win-arm64",
 }
-# fmt: on
+SHA256 = {
+    "linux64": "3330b1b9a6e5dfd0606297cb2e9c4774ff4708782bc185e34d409358ec1faa5e",
+    "linux-arm64": "00d24ea9e3268150d0bebba22aa4635dbaabb325252511ddb546c07def45e73a",
+    "macos64": "b82046df1ac8d270c8ff5b358c7d58e5eace9bbfca836a4ce681459e5fc543b6",
+    "macos-arm64": "e66a395160b5affc0c2328accb4782918703918c4b7391a79cfc7300299fea72",
+    "win64": "5267fc8470c4f87cb948848898cc0dc62f74b69a78f3abf2a8643fe3a4af6c4a",
+    "win-arm64": "76746beb534408e6e3ce88ff0d8cd86b98f702e6bbf10e780740214937acb2fd",
+}
 _BLOCK = 2**20
 _BY_HAND = "Install Fiji from https://fiji.sc instead."
 
@@ -43,11 +49,11 @@ def download(folder: PathLike | None = None) -> Installation:
         raise SpotlinkError(f"{folder} exists already. Use it, or name a new folder.")
     if machine not in BUILDS:
         raise SpotlinkError(f"There is no pinned Fiji for {machine}. {_BY_HAND}")
-    build, digest = BUILDS[machine]
+    build = BUILDS[machine]
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".fiji-", dir=folder.parent) as scratch:
         archive = Path(scratch, "fiji.zip")
-        _fetch(f"{ARCHIVE}/fiji-latest-{build}-jdk.zip", digest, archive)
+        _fetch(f"{ARCHIVE}/fiji-latest-{build}-jdk.zip", SHA256[build], archive)
         _unpack(archive, Path(scratch))
         next(Path(scratch).glob("*/jars")).parent.rename(folder)
     return Installation(folder)

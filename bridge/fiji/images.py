@@ -16,6 +16,10 @@ from trackers.movie import Movie
 
 _PIXEL_TYPES = {8: np.uint8, 16: np.uint16, 24: np.uint8, 32: np.float32}
 _RGB = 24
+_IMPORT_CHOICES = (
+    "Concatenate Crop GroupFiles OpenAllSeries ShowMetadata ShowOMEXML ShowROIs SpecifyRanges "
+    "SplitChannels SplitFocalPlanes SplitTimepoints StitchTiles SwapDimensions UngroupFiles"
+)
 
 
 def to_imageplus(movie: Movie, frames: Sequence[int] | None = None) -> Any:
@@ -70,8 +74,14 @@ def read_with_fiji(path: Path, series: int | None = None) -> Stack | None:
     series : int, optional
         From 1. Needed only for a file with several series of images.
     """
-    if not jvm.is_running() and installation.find() is None:
-        return None
+    try:
+        if not jvm.is_running() and installation.find() is None:
+            return None
+        jvm.start()
+    except SpotlinkError as error:
+        raise SpotlinkError(
+            f"{path} is not a movie that spotlink reads by itself, and Fiji did not start. {error}"
+        ) from error
     with java_errors(f"opening {path}"):
         image = _open_with_bioformats(path, series) or _open_with_imagej(path)
     return image and stack_of(image, path)
@@ -100,10 +110,22 @@ def _open_with_bioformats(path: Path, series: int | None) -> Any:
     options.setAutoscale(False)
     # These would otherwise be whatever was last chosen in Fiji's import dialog.
     options.setStackFormat(options.VIEW_HYPERSTACK)
-    for choice in (
-        "Concatenate Crop GroupFiles OpenAllSeries ShowMetadata ShowOMEXML ShowROIs SpecifyRanges "
-        "SplitChannels SplitFocalPlanes SplitTimepoints StitchTiles SwapDimensions UngroupFiles"
-    ).split():
+    for choice in [
+        "Concatenate",
+        "Crop",
+        "GroupFiles",
+        "OpenAllSeries",
+        "ShowMetadata",
+        "ShowOMEXML",
+        "ShowROIs",
+        "SpecifyRanges",
+        "SplitChannels",
+        "SplitFocalPlanes",
+        "SplitTimepoints",
+        "StitchTiles",
+        "SwapDimensions",
+        "UngroupFiles",
+    ]:
         getattr(options, f"set{choice}")(False)
     options.clearSeries()
     options.setSeriesOn((series or 1) - 1, True)

@@ -24,7 +24,11 @@ from trackers.result import Result
 from trackers.settings import flag
 
 _OPTION_FIELDS = ("method", "channel", "radius", "threshold", "max_distance", "max_missed")
-_SHOWN_FILES = {"TrackMate": "result.xml", "ROI Manager": "result.zip", "Results table": "result.csv"}
+_SHOWN_FILES = {
+    "TrackMate": "result.xml",
+    "ROI Manager": "result.zip",
+    "Results table": "result.csv",
+}
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,11 @@ class Job:
     def movie(self) -> Path:
         """The copy of the open image."""
         return self.folder / "movie.tif"
+
+    @property
+    def title(self) -> str:
+        """The open image's name, for messages."""
+        return self.fields.get("title", "The image")
 
     def arguments(self) -> list[str]:
         """Return the job as options of ``spotlink track``. Those typed out come last, and win."""
@@ -100,11 +109,11 @@ class Job:
             options = MovieOptions.from_options(result.settings["movie"]["options"])
             saved = read_tiff(Path(self.fields["source"])).movie(options)
             tracked = result.origin.reopen(result.origin.channel)
-            scales = (movie.calibration.voxel_size(movie.ndim) for movie in (saved, tracked))
+            then, now = (movie.calibration.voxel_size(movie.ndim) for movie in (saved, tracked))
             is_same = (
                 len(saved) == len(tracked)
                 and all(map(np.array_equal, saved, tracked))
-                and np.allclose(*scales, rtol=1e-5, atol=0)
+                and np.allclose(then, now, rtol=1e-5, atol=0)
             )
         except (SpotlinkError, OSError):
             return None

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from bridge.files import PathLike
 from bridge.fiji.installation import Installation, locate
+from bridge.files import PathLike
 from trackers.errors import SpotlinkError
 
 _OPTIONS = [
@@ -177,8 +177,10 @@ def _launch(fiji: Installation, headless: bool) -> None:
                 f"Java in {os.environ['JAVA_HOME']} did not start: {error}. "
                 "Run: spotlink fiji doctor"
             ) from error
-    # Otherwise Python waits at exit for ImageJ's idle threads.
+    # Python would wait at exit for the idle threads of ImageJ and its plug-ins. Java is left
+    # running instead, without the one thread that calls into Python and would crash it.
     jpype.config.destroy_jvm = False
+    scyjava.when_jvm_stops(java_class("org.jpype.ref.JPypeReferenceQueue").getInstance().stop)
     if has_class("net.imagej.legacy.LegacyService"):
         # ImageJ2 can patch ImageJ only before its first class is loaded.
         java_class("net.imagej.patcher.LegacyInjector").preinit()

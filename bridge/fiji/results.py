@@ -60,9 +60,11 @@ def to_rois(result: Result) -> list[Any]:
 
 
 def from_rois(rois: Sequence[Any], image: Any = None) -> Result:
-    """Return the spots and tracks in ROIs. Their ImagePlus gives the calibration."""
+    """Return the spots and tracks in ROIs. Their ImagePlus gives the axes and the calibration."""
     if len(rois) == 0:
         raise SpotlinkError("There are no ROIs to read. Add some to the ROI Manager or overlay.")
+    if image is not None and image.getNDimensions() > 3:
+        rois = [placed for roi in rois for placed in _in_hyperstack(roi, image)]
     with _scratch("rois.zip") as path:
         encoder = java_class("ij.io.RoiEncoder")
         with zipfile.ZipFile(path, "w") as archive:
@@ -80,6 +82,23 @@ def open_in_trackmate(result: Result) -> None:
     with _scratch("tracks.xml") as path:
         formats.write(result, path)
         trackmate_class("LoadTrackMatePlugIn")().run(str(path))
+
+
+def _in_hyperstack(roi: Any, image: Any) -> Iterator[Any]:
+    """Yield a ROI's points by channel, slice and frame, where it has only their plane numbers."""
+    point_class = java_class("ij.gui.PointRoi")
+    if not isinstance(roi, point_class) or (roi.size() == 1 and roi.hasHyperStackPosition()):
+        yield roi
+        return
+    points = roi.getFloatPolygon()
+    for index in range(points.npoints):
+        point = point_class(float(points.xpoints[index]), float(points.ypoints[index]))
+        plane = roi.getPointPosition(index)
+        if plane < 1 and roi.hasHyperStackPosition():
+            point.setPosition(roi.getCPosition(), roi.getZPosition(), roi.getTPosition())
+        else:
+            point.setPosition(*image.convertIndexToPosition(max(plane, roi.getPosition(), 1)))
+        yield point
 
 
 @contextmanager

@@ -98,8 +98,9 @@ class Fiji:
         """Add a result's spots and tracks to the ROI Manager, and return that."""
         jvm.start(headless=False)
         manager = java_class("ij.plugin.frame.RoiManager").getRoiManager()
+        no_image = java_class("ij.ImagePlus") @ None
         for roi in results.to_rois(formats.read(result)):
-            manager.add(None, roi, -1)
+            manager.add(no_image, roi, -1)
         return manager
 
     def to_result(self, source: Any, image: Any = None) -> Result:
@@ -109,7 +110,7 @@ class Fiji:
         ----------
         source : TrackMate, Model, RoiManager or Overlay
         image : ij.ImagePlus, optional
-            Gives the pixel size, which only a ``TrackMate`` object knows by itself.
+            Gives the pixel size and the axes, which only a ``TrackMate`` object knows by itself.
         """
         if isinstance(source, trackmate_class("TrackMate")):
             return results.from_model(source.getModel(), image or source.getSettings().imp)

@@ -19,7 +19,7 @@ from trackers.movie import Movie
 from trackers.result import Result
 from trackers.runtime import thread_count, with_progress
 
-_PIXELS_AT_ONCE = 2**24
+_PIXELS_AT_ONCE = 2**22
 
 
 class FijiLogDetector(LogDetector):

@@ -51,7 +51,7 @@ Map ask(ImagePlus image) {
 
 /** Saves the pixels as they are now, through a stand-in, since saving renames an image. */
 void export(ImagePlus image, File folder) {
-    def standIn = new ImagePlus(image.title, image.stack)
+    def standIn = new ImagePlus(image.title, image.getStack())
     standIn.setDimensions(image.getNChannels(), image.getNSlices(), image.getNFrames())
     standIn.setCalibration(image.calibration)
     if (!new FileSaver(standIn).saveAsTiff(new File(folder, "movie.tif").path))
@@ -137,7 +137,8 @@ void show(String view, ImagePlus image, File folder) {
             image.setDimensions(image.stackSize.intdiv(slices * frames) as int, slices, frames)
         }
         if (view == "TrackMate") showInTrackMate(image, result)
-        else RoiManager.getRoiManager().runCommand("Open", result.path)
+        // A macro in batch mode may have a hidden ROI Manager of its own.
+        else (RoiManager.getInstance2() ?: RoiManager.getRoiManager()).runCommand("Open", result.path)
     }
 }
 
@@ -162,7 +163,7 @@ void track() {
             show(fields.show, image, folder)
             IJ.showStatus("")
         } else {
-            IJ.showStatus("spotlink: Cancelled")
+            IJ.log("spotlink was cancelled.")
             Macro.abort()
         }
     } finally {
@@ -170,9 +171,20 @@ void track() {
     }
 }
 
+/** Shows a failure, and stops any macro that called the command. */
+void report(Exception error) {
+    try {
+        if (error.message == Macro.MACRO_CANCELED) Macro.abort()
+        else IJ.error("spotlink", error instanceof Failure ? error.message : error.toString())
+    } catch (RuntimeException ignored) {
+        // ImageJ throws as it stops the macro, and Fiji would print that as a crash.
+    }
+}
+
+// Fiji only logs what a script throws, and a calling macro would carry on without a result.
 try {
     track()
-} catch (Failure failure) {
-    IJ.error("spotlink", failure.message)
+} catch (Exception error) {
+    report(error)
 }
 return null

@@ -5,12 +5,14 @@ PYTHON = "@PYTHON@";
 METHODS = "@METHODS@";
 
 requires("1.53t");
-if (nImages == 0) exit("Open a movie first.");
+var hasCaller = indexOf("" + call("ij.Macro.getOptions"), "=") >= 0;
+if (nImages == 0) fail("Open a movie first.");
 image = getImageID();
 Stack.getPosition(channel, slice, frame);
 
+methods = split(METHODS, " ");
 Dialog.create("Track with spotlink");
-Dialog.addChoice("Method", split(METHODS, " "), "auto");
+Dialog.addChoice("Method", methods, "auto");
 Dialog.addString("Channel", channel, 8);
 Dialog.addString("Radius", "auto", 8);
 Dialog.addString("Threshold", "auto", 8);
@@ -28,6 +30,9 @@ job = "title=" + encoded(getTitle()) + "&method=" + Dialog.getChoice();
 keys = newArray("channel", "radius", "threshold", "max_distance", "max_missed", "options", "save_to");
 for (i = 0; i < keys.length; i++) job += "&" + keys[i] + "=" + encoded(Dialog.getString());
 view = Dialog.getChoice();
+// ImageJ would make a hidden one, which ends with this macro.
+if (view == "ROI Manager" && is("Batch Mode") && !isOpen("ROI Manager"))
+    fail("Open the ROI Manager before turning batch mode on, or save to a .zip file.");
 job += "&show=" + encoded(view);
 job += "&source=" + encoded(getInfo("image.directory") + getInfo("image.filename"));
 
@@ -54,8 +59,15 @@ showStatus("");
 
 if (!finished) {
     start = indexOf(output, "Error: ");
-    if (start >= 0) exit(substring(output, start + lengthOf("Error: ")));
-    exit(python + " stopped without a result. Run: spotlink fiji doctor\n" + output);
+    if (start >= 0) fail(substring(output, start + lengthOf("Error: ")));
+    fail(python + " stopped without a result. Run: spotlink fiji doctor\n" + output);
+}
+
+// Shows a failure, and stops any macro that called this one too.
+function fail(message) {
+    if (hasCaller) call("ij.IJ.error", "spotlink", message);
+    else showMessage("spotlink", message);
+    exit();
 }
 
 // Percent-encoded, since Windows and Java would each mangle some paths.

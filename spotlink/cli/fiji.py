@@ -2,19 +2,18 @@
 
 import os
 import sys
-import time
 from contextlib import redirect_stderr
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import spotlink
-from spotlink.cli.display import showing_progress, summary
-from spotlink.cli.options import given
+from spotlink.cli.display import showing_progress
 from trackers.errors import SpotlinkError
 
 if TYPE_CHECKING:
     from bridge.fiji.job import Job
+    from trackers.result import Result
 
 _folder_argument = click.argument("folder", metavar="[FIJI]", required=False)
 
@@ -82,41 +81,31 @@ def run(encoded: str) -> None:
             message = str(error)
         else:
             message = f"{type(error).__name__}: {error}"
-        title = job.fields.get("title", "The image")
-        click.echo(f"Error: {message.replace(str(job.movie), title)}")
+        click.echo(f"Error: {message.replace(str(job.movie), job.title)}")
         sys.exit(1)
     click.echo("done")
 
 
 def _track(job: "Job") -> None:
+    """Do what ``spotlink track`` does, and hand the result back as well."""
     from bridge.files import check_output
-    from bridge.formats import output_format, write_all
-    from bridge.settings_file import options_of, write_settings
-    from spotlink.cli.tracking import track
+    from spotlink.cli.tracking import _run, track
     from spotlink.tracking import merged_options
 
-    started = time.perf_counter()
-    # The parser insists on an output, and here there need be none.
-    arguments = [str(job.movie), "--output=", *job.arguments()]
-    options = given(track.make_context("track", arguments, help_option_names=[]).params)
-    movie, (_, *outputs), _ = (options.pop(key) for key in ("movie", "outputs", "progress"))
-    format_name, saved = options.pop("format_name", None), options.pop("save_settings", None)
-    if folder := options.pop("fiji", job.fields.get("fiji")):
-        os.environ["SPOTLINK_FIJI"] = folder
-    inputs = [job.fields.get("source"), options.get("roi"), options.get("settings")]
-    for output in outputs:
-        output_format(check_output(output, inputs), format_name)
-    if saved:
-        check_output(saved, inputs)
-    options = merged_options(options.pop("settings", None), **options)
-    job.check(options)
-    with showing_progress("lines"):
+    def work(movie: str, settings: str | None = None, **given: Any) -> "Result":
+        options = merged_options(settings, **given)
+        job.check(options)
         result = spotlink.track(movie, **options)
-    job.hand_back(result)
-    written = write_all(job.for_saving(result), outputs, format_name) if outputs else []
-    if saved:
-        write_settings(options_of(result), saved)
-    click.echo(f"spotlink on {job.fields.get('title')}, {time.perf_counter() - started:.1f} s")
-    click.echo(summary(result))
-    for path in written:
-        click.echo(f"Wrote {path}")
+        job.hand_back(result)
+        click.echo(f"spotlink on {job.title}")
+        return job.for_saving(result) if outputs else result
+
+    # The parser insists on an output, and here there need be none.
+    arguments = [str(job.movie), "--output=", *job.arguments(), "--progress=lines"]
+    parsed = track.make_context("track", arguments, help_option_names=[]).params
+    outputs = parsed.pop("outputs")[1:]
+    for output in outputs:
+        check_output(output, [job.fields.get("source")])
+    if folder := parsed.pop("fiji", None) or job.fields.get("fiji"):
+        os.environ["SPOTLINK_FIJI"] = folder
+    _run(work, parsed.pop("movie"), outputs=outputs, **parsed)
