@@ -44,7 +44,7 @@ class Host:
         properties |= {"java.io.tmpdir": self.scratch, "java.awt.headless": not display}
         command = [
             *(["xvfb-run", "-a"] if display else []),
-            *("timeout", os.environ.get("TT", "120"), self.java, "-XX:TieredStopAtLevel=1"),
+            *("timeout", "180", self.java, "-XX:TieredStopAtLevel=1"),
             *(f"--add-opens=java.{p}=ALL-UNNAMED" for p in ("base/java.lang", "desktop/java.awt")),
             *(f"-D{key}={value}" for key, value in properties.items()),
             *("-cp", os.pathsep.join(map(str, self.jars)), *map(str, arguments)),

@@ -22,6 +22,13 @@ class Failure extends RuntimeException {
     Failure(String message) { super(message) }
 }
 
+/** Returns the caller's image. ImageJ keeps that per thread, and Fiji gives a script a new one. */
+ImagePlus chosenImage() {
+    def hooks = IJ.fields.find { it.name == "_hooks" }?.get(null)
+    def threads = [Thread.currentThread()] + (hooks?.threadAncestors?.toList() ?: [])
+    return threads.findResult { WindowManager.tempImageTable[it] } ?: WindowManager.currentImage
+}
+
 /** Returns the dialog's fields by their macro keys, or null if it was cancelled. */
 Map ask(ImagePlus image) {
     // A macro must not depend on what was last typed in the dialog.
@@ -143,7 +150,7 @@ void show(String view, ImagePlus image, File folder) {
 }
 
 void track() {
-    def image = WindowManager.currentImage
+    def image = chosenImage()
     if (image == null) throw new Failure("Open a movie first.")
     def fields = ask(image)
     if (fields == null) return

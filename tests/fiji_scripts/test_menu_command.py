@@ -103,6 +103,23 @@ def test_rois_land_on_the_spots_of_a_plain_stack(make_host, tmp_path, plain_stac
     np.testing.assert_allclose(found, sorted(expected.values.tolist()), atol=1e-3)
 
 
+def test_a_macro_in_batch_mode_tracks_its_own_image(make_host, tmp_path, plain_stack):
+    output = make_host(tmp_path / "host").macro(
+        f"""
+        newImage("in front", "8-bit black", 30, 30, 3);
+        setBatchMode(true);
+        open(getArgument());
+        newImage("opened last", "8-bit black", 30, 30, 3);
+        selectImage("stack.tif");
+        run("Track with spotlink", "{FIELDS} show=Nothing");
+        print("current", getTitle(), nImages);
+        """,
+        plain_stack,
+        windows=True,
+    )
+    assert "9 tracks" in output and printed(output, "current") == [["stack.tif", "3"]], output
+
+
 @pytest.mark.parametrize(
     ("python", "message"),
     [
