@@ -101,7 +101,8 @@ def link(
     spots : Result, DataFrame or path
         Anything that `read` takes. A table needs ``frame``, ``x`` and ``y``, in pixels.
     linker : str, optional
-        ``"auto"`` (the default), ``"lap"``, ``"gnn"``, ``"kalman"``, ``"mpf"``, ``"ipf"``, ``"bn"``.
+        ``"auto"`` (the default), ``"lap"``, ``"gnn"``, ``"kalman"``, ``"mpf"``, ``"ipf"`` or
+        ``"bn"``.
     movie : path, array or Movie, optional
         The movie that the spots are from. ``"mpf"`` and ``"ipf"`` need it.
     settings, threads, **options

@@ -94,10 +94,11 @@ def estimate_threshold(
         is_distinct.append((heights[-1] > 4.5 * spreads) & (roundness(response, peaks) > 0.25))
     order = np.argsort(-np.concatenate(heights))
     height, distinct = np.concatenate(heights)[order], np.concatenate(is_distinct)[order]
+    # Neighbours make a true spot look less distinct, so keeping one counts for more than a miss.
     if not distinct.any():
         return level + floor
-    # Neighbours make a true spot look less distinct, so keeping one counts for more than a miss.
-    kept = int(np.argmax(np.cumsum(np.where(distinct, 2, -1)))) + 1
+    merit = np.cumsum(np.where(distinct, 2, -1))
+    kept = int(np.argmax(np.where(distinct, merit, -np.inf))) + 1
     next_height = height[kept] if kept < len(height) else floor
     bright = float(np.quantile(height[:kept][distinct[:kept]], 0.9))
     return level + max(

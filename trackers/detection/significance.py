@@ -23,7 +23,7 @@ class ScoreMixture(NamedTuple):
     def fitted(
         cls, scores: np.ndarray, threshold: float, spot_count: float | None = None
     ) -> "ScoreMixture":
-        """Fit the mixture to the scores above `threshold`; `spot_count` fixes how many are spots."""
+        """Fit the mixture to the scores above `threshold`; `spot_count` fixes the spots' part."""
         edges = threshold * 1.02 ** np.arange(301)
         counts = np.histogram(np.clip(scores, threshold, edges[-2]), edges)[0]
         densities = _densities(np.minimum(edges[:-1] * 1.01, _SPOT_SCORES[-1]), threshold)
