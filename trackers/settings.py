@@ -1,6 +1,6 @@
 """Settings classes: each field feeds the command line, the settings file and the saved result."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo
@@ -15,6 +15,16 @@ def _in_pixels(value: Any, info: ValidationInfo) -> Any:
 
 Length = Annotated[float, Field(gt=0, le=1e6), BeforeValidator(_in_pixels)]
 """A positive length in x pixels. Users may give text with a unit, such as ``"0.4um"``."""
+
+
+def _as_list(value: Any) -> Any:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",")]
+    return list(value) if isinstance(value, Iterable) else [value]
+
+
+Listed = BeforeValidator(_as_list)
+"""Lets a field of several values be given as one value, or as text such as ``"1,2,4"``."""
 
 
 class Settings(BaseModel):
@@ -51,11 +61,20 @@ class Settings(BaseModel):
         unset = {key: value for key, value in estimates.items() if getattr(self, key) is None}
         return self.model_copy(update=unset)
 
+    def estimated(self, **estimates: float | None) -> Self:
+        """Like `filled` for numbers, which are `rounded`. An estimate of None changes nothing."""
+        return self.filled(**{k: rounded(v) for k, v in estimates.items() if v is not None})
+
     def record(self, given: "Settings") -> dict[str, Any]:
         """Describe these settings for a result, noting which the user's `given` ones left open."""
         options = self.model_dump(mode="json", exclude_none=True)
         estimated = [key for key in options if getattr(given, key) is None]
         return {"name": self.name, "options": options, "estimated": estimated}
+
+
+def rounded(value: float) -> float:
+    """Round an estimate to the digits that are shown, so that typing it in repeats the run."""
+    return float(f"{value:.4g}")
 
 
 def flag(field_name: str) -> str:

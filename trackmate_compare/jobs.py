@@ -192,7 +192,9 @@ def _on_cluster(jobs: dict[int, Job], address: str) -> Iterator[tuple[int, Outco
     try:
         from distributed import Client
     except ImportError as error:
-        raise SpotlinkError("--scheduler needs Dask: pip install 'spotlink[cluster]'.") from error
+        raise SpotlinkError(
+            '--scheduler needs Dask. In the clone, run: pip install ".[cluster]"'
+        ) from error
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

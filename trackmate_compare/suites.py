@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field, StringConstraints
 
 from trackers.errors import SpotlinkError
 from trackers.result import Result
-from trackers.settings import Settings
+from trackers.settings import Listed, Settings
 from trackmate_compare.cases import Case
 from trackmate_compare.entrants import REAL_BASELINE, usual_methods
 from trackmate_compare.simulation import preset, preset_for_tracks
@@ -22,12 +22,6 @@ _SEEDS_PER_SUITE = 100_000
 _STAND_INS = "The movies are simulated stand-ins, not {}'s own."
 
 
-def _levels(value: Any) -> list[Any]:
-    if isinstance(value, str):
-        return [level.strip() for level in value.lower().split(",")]
-    return list(value) if isinstance(value, Iterable) else [value]
-
-
 class Design(Settings):
     """A user's changes to a suite. What is None or empty stays as the suite has it."""
 
@@ -36,9 +30,9 @@ class Design(Settings):
     seed: int = Field(0, ge=0, le=10**6, description="Another seed gives fresh movies.")
     size: int | None = Field(None, ge=16, description="Width and height.")
     frames: int | None = Field(None, ge=2, description="Number of frames.")
-    snr: Annotated[list[float], BeforeValidator(_levels)] = Field([])
-    density: Annotated[list[str], BeforeValidator(_levels)] = Field([])
-    sigma: Annotated[list[float], BeforeValidator(_levels)] = Field([])
+    snr: Annotated[list[float], Listed] = Field([])
+    density: Annotated[list[Annotated[str, StringConstraints(to_lower=True)]], Listed] = Field([])
+    sigma: Annotated[list[float], Listed] = Field([])
     repeats: int = Field(1, ge=1, le=1000, description="Movies for each combination.")
 
     def grid(self, scenarios: Iterable[str], **usual: Sequence[Any]) -> list[dict[str, Any]]:

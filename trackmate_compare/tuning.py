@@ -19,6 +19,7 @@ from trackers.detection.log import LogDetector
 from trackers.errors import SpotlinkError
 from trackers.movie import Movie
 from trackers.result import Result
+from trackers.settings import rounded
 from trackmate_compare.cases import Case
 from trackmate_compare.chains import Chains
 from trackmate_compare.entrants import Entrant
@@ -276,4 +277,4 @@ def _quality_at(qualities: np.ndarray, count: float) -> float:
 
 
 def _rounded(value: float) -> float:
-    return value if isinstance(value, int) else float(f"{value:.4g}")
+    return value if isinstance(value, int) else rounded(value)

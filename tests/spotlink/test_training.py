@@ -83,7 +83,7 @@ class TestCnn:
     def test_a_missing_extra_names_the_install_command(self, two_kinds, tmp_path, monkeypatch):
         monkeypatch.setitem(sys.modules, "torch", None)
         monkeypatch.delitem(sys.modules, "trackmate_compare.training.network", raising=False)
-        with pytest.raises(SpotlinkError, match=r"pip install .spotlink\[train\]"):
+        with pytest.raises(SpotlinkError, match=r"pip install ..\[train\]"):
             spotlink.train(two_kinds[1], tmp_path / "own.onnx", movie=two_kinds[0])
 
     @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from scipy.optimize import least_squares
 import spotlink
 from tests.scenes import render, walkers
 from trackers.detection import joint_fit as fit
+from trackers.detection.patch_fit import Images, Optics
 from trackers.linking import belief
 from trackers.linking.link_graph import Gates, Nodes
 from trackers.linking.track_model import Beliefs, TrackModel
@@ -145,10 +146,9 @@ def test_the_fit_of_a_pair_equals_scipys(seed):
     signal = light(true[:, :3]) + random.normal(0, 0.5, x.shape)
     expected = least_squares(lambda p: (light(p) - signal).ravel(), true[:, :3].ravel()).x
 
-    # A variance this large drowns the allowance for misfit, so the weights are even.
-    optics = fit.Optics(1.0, 1.5, 1.5, 1e-3, 1e-3, 0.0)
+    optics = Optics(1.0, 1.5, 1.5, 1e-3, 1e-3, 0.0, 0.0)
     planes = (signal, np.full(x.shape, 4.0), np.zeros(x.shape))
-    images = fit.Images(*(plane[np.newaxis].astype(np.float32) for plane in planes))
+    images = Images(*(plane[np.newaxis].astype(np.float32) for plane in planes))
     spots = np.pad(true.round(), ((0, 0), (0, 2)))
     fit.add_light(images.light, spots, optics)
     for _ in range(4):

@@ -15,9 +15,10 @@ from trackers.detection import survey
 from trackers.detection.base import Detector, spot_table
 from trackers.detection.estimation import sample_frames
 from trackers.detection.finder import SUPPORT, Found, SpotFinder
-from trackers.detection.joint_fit import HEIGHT, SCORE, SIZE, Optics, X, Y, Z
+from trackers.detection.joint_fit import SCORE
 from trackers.detection.noise import NoiseModel, estimate_noise
 from trackers.detection.particles import distinct_spots
+from trackers.detection.patch_fit import HEIGHT, SIZE, Optics, X, Y, Z
 from trackers.detection.scenery import Scenery, blocks, search
 from trackers.detection.significance import LOWEST_THRESHOLD, ScoreMixture, doubted_if_faint
 from trackers.movie import Movie
@@ -27,6 +28,7 @@ from trackers.settings import Length
 _FEATURES = ("quality", "peak_intensity", "sigma", "precision", "precision_z", "spot_probability")
 _STRUCTURED_SHARE = 0.005
 _TRIAL_THRESHOLD = 4.0
+_MISFIT = 0.05
 
 
 class AutoDetector(Detector):
@@ -68,7 +70,7 @@ class AutoDetector(Detector):
         """Measure the noise, the distinct spots and the background, then refine by trials."""
         frames = sample_frames(movie)
         noise = estimate_noise(frames)
-        known = self._rounded(
+        known = self.estimated(
             noise_level=noise.deviation, background_level=noise.level, camera_gain=noise.gain
         )
         sigma, largest = survey.first_sigmas(frames)
@@ -85,13 +87,13 @@ class AutoDetector(Detector):
             found = list(search(movie, indices, finder, scenery))
             trial = known._with_appearance(trial, movie, found, largest)
             measured = np.clip(survey.noise_excess_of(found, finder), 1, 1.3 * excess)
-            trial = trial._rounded(noise_excess=measured)
+            trial = trial.estimated(noise_excess=measured)
 
         finder = trial.filled(threshold=LOWEST_THRESHOLD)._finder(movie)
         scores = [found.measured[:, SCORE] for found in search(movie, indices, finder, scenery)]
         mixture = ScoreMixture.fitted(np.concatenate(scores), finder.threshold)
         density = max(mixture.spot_count / len(indices), 0.01)
-        return trial._rounded(threshold=mixture.useful_threshold(), density=density)
+        return trial.estimated(threshold=mixture.useful_threshold(), density=density)
 
     def _detect(self, movie: Movie) -> pd.DataFrame:
         assert self.density is not None
@@ -132,7 +134,7 @@ class AutoDetector(Detector):
         finder = trial._finder(movie)
         seen = survey.appearance_of(found, finder)
         depth = seen.sigma_z * movie.spacing[0]
-        return self._rounded(
+        return self.estimated(
             radius=min(seen.sigma, largest) * movie.ndim**0.5,
             radius_z=depth * 3**0.5 if movie.ndim == 3 else None,
             size_spread=np.clip(seen.size_spread, 0.05, 0.3),
@@ -156,7 +158,7 @@ class AutoDetector(Detector):
         )
         return SpotFinder(
             frame_shape=movie.frame_shape,
-            optics=Optics(z, y, x, spread, spread, noise.gain),
+            optics=Optics(z, y, x, spread, spread, noise.gain, _MISFIT),
             noise=noise,
             noise_excess=excess,
             is_flat=self.background == "flat",
@@ -170,13 +172,6 @@ class AutoDetector(Detector):
         finder = self._finder(movie)
         optics = finder.optics._replace(size_spread=0.3, size_spread_z=0.4)
         return replace(finder, optics=optics, threshold=_TRIAL_THRESHOLD, elongation=np.inf)
-
-    def _rounded(self, **estimates: float | None) -> Self:
-        """Fill in estimates at the precision that is shown, so that typing them repeats the run."""
-        shown = {
-            key: float(f"{value:.4g}") for key, value in estimates.items() if value is not None
-        }
-        return self.filled(**shown)
 
 
 def _rows(found: Found, finder: SpotFinder) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackers.detection.filtering import correlate, gaussian_kernel
+from trackers.detection.filtering import gaussian_kernel, lower_half, separable
 from trackers.detection.peaks import as_volume
 from trackers.movie import Movie
 from trackers.runtime import thread_count, vectorised
@@ -101,13 +101,8 @@ class RunningBackground:
 
     def _minimum_and_median(self, start: int) -> tuple[np.ndarray, np.ndarray]:
         means = [self._mean(block) for block in range(len(self.blocks))[start : start + self._span]]
-        middle = (len(means) - 1) // 2
-        # For so few images, sorting by exchanges is many times faster than `np.median`.
-        for rank in range(middle + 1):
-            for other in range(rank + 1, len(means)):
-                pair = means[rank], means[other]
-                means[rank], means[other] = np.minimum(*pair), np.maximum(*pair)
-        return means[0], means[middle]
+        ranked = lower_half(means)
+        return ranked[0], ranked[(len(means) - 1) // 2]
 
     def _spotless_minimum(self, start: int) -> np.ndarray:
         return without_spots(self._ranks(start)[0], self.sigma / self.movie.spacing[-2:])
@@ -124,8 +119,7 @@ def without_spots(image: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
     sigmas : ndarray, shape (2,)
         Of a spot, in pixels along y and x.
     """
-    for axis, sigma in zip((-2, -1), sigmas, strict=True):
-        image = correlate(image, gaussian_kernel(_SMOOTHING * sigma), axis)
+    image = separable(image, [gaussian_kernel(_SMOOTHING * sigma) for sigma in sigmas])
     angles = np.arange(_DIRECTIONS) * np.pi / _DIRECTIONS
     tips = _LINE_REACH * sigmas * np.column_stack([np.sin(angles), np.cos(angles)])
     along = np.linspace(-1, 1, _POINTS_PER_LINE)[:, np.newaxis]

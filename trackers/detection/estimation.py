@@ -1,5 +1,7 @@
 """Estimates that detectors take from a few frames: noise, spot size and a threshold."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from trackers.detection.distinct import blob_response, local_spread, roundness
@@ -41,6 +43,13 @@ def pixel_noise(frame: np.ndarray) -> float:
         return 0.0
     # A trimmed mean, unlike the median, is not coarsened by whole-number pixels.
     return float(rough[rough <= np.quantile(rough, 0.8)].mean() / 0.5586)
+
+
+def white_response(filter_: Callable[[np.ndarray], np.ndarray], frames: list[np.ndarray]) -> float:
+    """Return the standard deviation that the frames' pixel noise alone gives a linear filter."""
+    impulse = np.zeros([min(size, 201) for size in frames[0].shape], np.float32)
+    impulse[tuple(size // 2 for size in impulse.shape)] = 1
+    return float(np.linalg.norm(filter_(impulse)) * np.median([pixel_noise(f) for f in frames]))
 
 
 def estimate_spot_sigma(frames: list[np.ndarray], fallback: float = FALLBACK_SIGMA) -> float:

@@ -54,6 +54,19 @@ def laplacian(
     return lateral
 
 
+def lower_half(images: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Return the pixelwise minimum, the next value, and so on up to the upper median.
+
+    For a few images, sorting by exchanges is many times faster than `np.median`.
+    """
+    images = list(images)
+    for rank in range(len(images) // 2 + 1):
+        for other in range(rank + 1, len(images)):
+            pair = images[rank], images[other]
+            images[rank], images[other] = np.minimum(*pair), np.maximum(*pair)
+    return images[: len(images) // 2 + 1]
+
+
 def median_3x3(frame: np.ndarray) -> np.ndarray:
     """Take the 3 x 3 median within each plane, with zeros outside the image as in TrackMate."""
     planes = frame.reshape(-1, *frame.shape[-2:])

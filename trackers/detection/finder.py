@@ -9,8 +9,9 @@ import numpy as np
 from trackers.detection import joint_fit as fit
 from trackers.detection.filtering import gaussian_kernel, separable
 from trackers.detection.grid import CoarseGrid
-from trackers.detection.joint_fit import HEIGHT, SCORE, SIZE, Images, Optics, X, Y, Z
+from trackers.detection.joint_fit import SCORE
 from trackers.detection.noise import NoiseModel
+from trackers.detection.patch_fit import HEIGHT, N_COLUMNS, SIZE, Images, Optics, X, Y, Z, as_spots
 from trackers.detection.peaks import as_volume, local_maxima, refine_quadratic
 from trackers.linking.gating import nearby_points
 
@@ -27,7 +28,7 @@ SUPPORT = 6
 
 
 class Found(NamedTuple):
-    """A frame's spots and their measures, with the columns named in `joint_fit`, and its images."""
+    """A frame's spots (see `patch_fit`), their measures (see `joint_fit`), and its images."""
 
     spots: np.ndarray
     measured: np.ndarray
@@ -112,7 +113,7 @@ class SpotFinder:
 
         # The clear spots come first, since until they are subtracted they bias the background.
         images = updated_images()
-        spots = self._new_spots(images, max(self.threshold, 4.0), np.empty((0, fit.N_COLUMNS)))
+        spots = self._new_spots(images, max(self.threshold, 4.0), np.empty((0, N_COLUMNS)))
         fit.refit(images, spots, self.optics, False)
         for _ in range(_MAX_ROUNDS if self.is_flat else 2):
             images = updated_images()
@@ -222,11 +223,3 @@ class SpotFinder:
 
     def _in_sigmas(self, spots: np.ndarray) -> np.ndarray:
         return spots[:, [X, Y, Z]] / self.optics[2::-1]
-
-
-def as_spots(positions: np.ndarray, heights: np.ndarray) -> np.ndarray:
-    """Return spots of the typical size at ([z,] y, x) `positions`."""
-    spots = np.zeros((len(heights), fit.N_COLUMNS))
-    spots[:, [Z, Y, X][-positions.shape[1] :]] = positions
-    spots[:, HEIGHT] = heights
-    return spots

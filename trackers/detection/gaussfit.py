@@ -6,8 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from trackers.detection.enhancement import Candidates, SpotEnhancer
-from trackers.detection.estimation import sample_frames
-from trackers.detection.filtering import separable
+from trackers.detection.estimation import fine_detail, sample_frames
 from trackers.detection.local_noise import NoiseMap
 from trackers.detection.sef import SefDetector
 from trackers.detection.spot_model import Spots, fit_spots
@@ -17,7 +16,6 @@ from trackers.movie import Movie
 _WIDTH_RANGE = (0.5, 2.3)
 _MAX_DRIFT_SIGMAS = 2.0
 _LEAST_PEAK_SHARE = 0.4
-_SECOND_DIFFERENCE = np.array([1, -2, 1]) / np.sqrt(6)
 
 
 class GaussFitDetector(SefDetector):
@@ -38,7 +36,7 @@ class GaussFitDetector(SefDetector):
         settled = super().estimate(movie)
         if self.camera_gain is not None:
             return settled
-        return settled.filled(camera_gain=settled._estimate_gain(movie))
+        return settled.estimated(camera_gain=settled._estimate_gain(movie))
 
     def _locate(self, frame: np.ndarray, enhancer: SpotEnhancer) -> Candidates:
         guesses, quality, noise = self._candidates(frame, enhancer)
@@ -61,12 +59,11 @@ class GaussFitDetector(SefDetector):
             _, residual = fit_spots(frame, positions, peaks, enhancer.sigmas, noise)
             light = frame - residual
             # The second difference leaves the noise, and hardly any misfit of the spot's shape.
-            kernels = [np.ones(1), _SECOND_DIFFERENCE, _SECOND_DIFFERENCE][-frame.ndim :]
             lit = light > 0.05 * light.max()
-            variances = separable(residual, kernels)[lit].astype(np.float64) ** 2
+            variances = fine_detail(residual)[lit].astype(np.float64) ** 2
             excess += light[lit] @ (variances - NoiseMap(frame).at(np.argwhere(lit)) ** 2)
             light_squared += np.square(light[lit], dtype=np.float64).sum()
-        return float(f"{excess / light_squared:.2g}") if excess > 0 else 0.0
+        return excess / light_squared if excess > 0 else 0.0
 
 
 def _is_spot(

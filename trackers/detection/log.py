@@ -10,8 +10,8 @@ from trackers.detection.base import Detector, spot_table
 from trackers.detection.estimation import (
     estimate_spot_sigma,
     estimate_threshold,
-    pixel_noise,
     sample_frames,
+    white_response,
 )
 from trackers.detection.filtering import laplacian
 from trackers.detection.peaks import local_maxima, refine_quadratic
@@ -34,10 +34,10 @@ class LogDetector(Detector):
         frames = sample_frames(movie)
         radius = self.radius or round(estimate_spot_sigma(frames) * movie.ndim**0.5, 2)
         log_filter = TrackMateLog(radius, movie)
-        white_noise = log_filter.noise_gain() * float(np.median([pixel_noise(f) for f in frames]))
+        white_noise = white_response(log_filter, frames)
         responses = [log_filter(frame) for frame in frames]
         threshold = estimate_threshold(responses, white_noise, radius / movie.ndim**0.5)
-        return self.filled(radius=radius, threshold=float(f"{threshold:.4g}"))
+        return self.estimated(radius=radius, threshold=threshold)
 
     def _detect(self, movie: Movie) -> pd.DataFrame:
         assert self.radius is not None and self.threshold is not None
@@ -77,8 +77,3 @@ class TrackMateLog:
     def __call__(self, frame: np.ndarray) -> np.ndarray:
         """Return the quality at every pixel of a frame, ([z,] y, x)."""
         return laplacian(frame, self.bells, self.curvatures)
-
-    def noise_gain(self) -> float:
-        """Return the standard deviation of the quality for white noise of deviation 1."""
-        impulse = np.pad(np.ones([1] * len(self.bells)), [(len(b) // 2 + 1,) for b in self.bells])
-        return float(np.linalg.norm(self(impulse)))

@@ -1,13 +1,14 @@
 """The detector of Dmitrieva et al.: candidates from a multi-scale filter, pruned by a CNN."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from typing import Annotated, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from trackers.detection import mssef
 from trackers.detection.background import Layers, RunningBackground
@@ -18,12 +19,12 @@ from trackers.detection.estimation import (
     FALLBACK_SIGMA,
     estimate_spot_sigma,
     estimate_threshold,
-    pixel_noise,
     robust_deviation,
+    white_response,
 )
 from trackers.movie import Movie
 from trackers.runtime import parallel_map, with_progress
-from trackers.settings import Length
+from trackers.settings import Length, Listed
 
 _SAMPLED_PIXELS = 500_000
 # In noise deviations. It is low because the CNN, not the threshold, is there to reject noise.
@@ -42,13 +43,7 @@ _SAME_CANDIDATE = 0.7
 _AXIAL_STRETCH, _LEAST_AXIAL_RADIUS = 1.5, 1.6
 
 
-def _parse_scales(value: Any) -> Any:
-    return value.split(",") if isinstance(value, str) else np.atleast_1d(value).tolist()
-
-
-Scales = Annotated[
-    tuple[Annotated[float, Field(ge=0.2, le=5)], ...], BeforeValidator(_parse_scales)
-]
+Scales = Annotated[tuple[Annotated[float, Field(ge=0.2, le=5)], ...], Listed]
 
 
 class Candidates(NamedTuple):
@@ -96,7 +91,7 @@ class MssefCnnDetector(Detector):
         quality, score = np.concatenate(list(parallel_map(spots_in, _sampled(movie))))[:, -2:].T
         sure = quality[score >= _SURE]
         typical = np.quantile(sure, 0.75) if len(sure) >= 5 else 0.0
-        return settled.filled(typical_quality=_rounded(typical))
+        return settled.estimated(typical_quality=typical)
 
     def for_candidates(self, movie: Movie) -> Self:
         """Like `estimate`, but only what `candidates` needs, so the CNN is not asked."""
@@ -107,7 +102,7 @@ class MssefCnnDetector(Detector):
             depth = max(_AXIAL_STRETCH * settled.radius, _LEAST_AXIAL_RADIUS * movie.spacing[0])
             settled = settled.filled(radius_z=round(float(depth), 2))
         if self.threshold is None:
-            settled = settled.filled(threshold=_rounded(settled._estimate_threshold(movie)))
+            settled = settled.estimated(threshold=settled._estimate_threshold(movie))
         return settled
 
     def spot_sigmas(self, movie: Movie) -> np.ndarray:
@@ -185,9 +180,9 @@ class MssefCnnDetector(Detector):
         background, sigmas = self.running_background(movie), self._scale_sigmas(movie)[0]
         layers = list(parallel_map(background.layers, _sampled(movie)))
         responses = [blob_response(layer.foreground, sigmas) for layer in layers]
-        impulse = np.pad(np.ones([1] * movie.ndim), [(round(5 * sigma),) for sigma in sigmas])
-        gain = np.linalg.norm(blob_response(impulse, sigmas))
-        white = float(gain * np.median([pixel_noise(layer.frame) for layer in layers]))
+        white = white_response(
+            partial(blob_response, sigmas=sigmas), [each.frame for each in layers]
+        )
         # Without noise, only rounding and the filter's own ripples are left to stay above.
         ripples = 3e-3 * max(float(response.max()) for response in responses)
         floor = ripples + 1e-5 * max(float(np.abs(layer.frame).max()) for layer in layers) + 1e-12
@@ -201,7 +196,3 @@ class MssefCnnDetector(Detector):
 
 def _sampled(movie: Movie) -> list[int]:
     return movie.sample_indices(int(np.clip(_SAMPLED_PIXELS // np.prod(movie.frame_shape), 2, 8)))
-
-
-def _rounded(value: float) -> float:
-    return float(f"{value:.4g}")

@@ -6,8 +6,9 @@ import numpy as np
 
 from trackers.detection import joint_fit as fit
 from trackers.detection.distinct import lateral_blob_response, local_spread, roundness
-from trackers.detection.finder import Found, SpotFinder, as_spots
-from trackers.detection.joint_fit import HEIGHT, SCORE, SIZE, Images, X, Y
+from trackers.detection.finder import Found, SpotFinder
+from trackers.detection.joint_fit import SCORE
+from trackers.detection.patch_fit import HEIGHT, SIZE, Images, X, Y, Z, as_spots
 from trackers.detection.peaks import as_volume, local_maxima, refine_quadratic
 
 _NEIGHBOURHOOD = 3.5
@@ -65,9 +66,7 @@ def _is_ordinary(found: Found, finder: SpotFinder, lenient: bool) -> np.ndarray:
     )
     left = (images.signal - images.light).reshape(finder.frame_shape)
     misfit = finder.grid.shrink(finder.scores(left, images.variance.reshape(left.shape)) ** 2)
-    fits_well = (
-        finder.grid.at(misfit, spots[:, [fit.Z, Y, X]]) < 1.5 + (0.1 * measured[:, SCORE]) ** 2
-    )
+    fits_well = finder.grid.at(misfit, spots[:, [Z, Y, X]]) < 1.5 + (0.1 * measured[:, SCORE]) ** 2
 
     # The crowding to expect is that of the emptier parts of the field.
     cells = np.maximum(np.array(finder.frame_shape[-2:]) // (12 * finder.sigmas[-2:]), 1).astype(

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from trackers.detection.alignment import Alignment
-from trackers.detection.filtering import blur_in_plane
+from trackers.detection.filtering import blur_in_plane, lower_half
 from trackers.detection.finder import Found, SpotFinder
 from trackers.detection.particles import without_particles
 from trackers.movie import Movie
@@ -99,10 +99,5 @@ def search(
 
 
 def _median(images: list[np.ndarray]) -> np.ndarray:
-    """Take the median at each pixel by passes of exchanges, several times faster than numpy's."""
-    images = list(images)
-    for placed in range(len(images) // 2 + 1):
-        for i in range(len(images) - 1 - placed):
-            pair = images[i], images[i + 1]
-            images[i], images[i + 1] = np.minimum(*pair), np.maximum(*pair)
-    return (images[len(images) // 2] + images[(len(images) - 1) // 2]) / 2
+    ranked = lower_half(images)
+    return (ranked[-1] + ranked[(len(images) - 1) // 2]) / 2

@@ -10,7 +10,8 @@ from trackers.detection import joint_fit as fit
 from trackers.detection.estimation import estimate_spot_sigma, pixel_noise, robust_deviation
 from trackers.detection.filtering import separable
 from trackers.detection.finder import Found, SpotFinder
-from trackers.detection.joint_fit import HEIGHT, SCORE, SIZE, SIZE_Z
+from trackers.detection.joint_fit import SCORE
+from trackers.detection.patch_fit import HEIGHT, SIZE, SIZE_Z
 from trackers.movie import Movie
 
 _LEAST_SPOTS = 3

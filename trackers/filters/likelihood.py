@@ -7,7 +7,7 @@ import numpy as np
 from trackers.detection.filtering import correlate, gaussian_kernel
 from trackers.detection.local_noise import NoiseMap
 from trackers.detection.peaks import as_volume
-from trackers.detection.spot_model import decay
+from trackers.filters.decay import decay
 from trackers.filters.particle import PEAK, SIGMA, Clouds, X, Y, Z
 from trackers.filters.weighing import weigh_in_turn
 from trackers.runtime import parallel_map, thread_count, vectorised

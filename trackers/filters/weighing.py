@@ -8,7 +8,7 @@ penalty against coalescence.
 
 import numpy as np
 
-from trackers.detection.spot_model import decay
+from trackers.filters.decay import decay
 from trackers.filters.particle import PEAK, SIGMA, X, Y, Z
 from trackers.runtime import vectorised
 

@@ -1,11 +1,11 @@
 """The default linker: it learns how the spots move, and weighs every link against its rivals."""
 
 from dataclasses import replace
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from trackers.linking import confidence
 from trackers.linking.assignment import best_matching
@@ -19,14 +19,10 @@ from trackers.linking.track_model import Beliefs, FixedMotion, TrackModel
 from trackers.movie import Movie
 from trackers.result import Result, component_labels
 from trackers.runtime import with_progress
-from trackers.settings import Length
+from trackers.settings import Length, Listed
 
 _SAMPLED_SPOTS = 8000
 _MAX_MISSED = 8
-
-
-def _listed(value: Any) -> Any:
-    return value.split(",") if isinstance(value, str) else np.atleast_1d(value).tolist()
 
 
 class AutoLinker(Linker):
@@ -44,10 +40,7 @@ class AutoLinker(Linker):
     split: bool = Field(False, description="Let tracks split.")
     merge: bool = Field(False, description="Let tracks merge.")
     diffusion_steps: (
-        Annotated[
-            tuple[Length, ...], Field(min_length=1, max_length=DIRECTED), BeforeValidator(_listed)
-        ]
-        | None
+        Annotated[tuple[Length, ...], Field(min_length=1, max_length=DIRECTED), Listed] | None
     ) = Field(
         None,
         description="Step deviation per axis of up to three kinds of diffusion, as in 0.3,1,2.",

@@ -18,7 +18,7 @@ from trackers.linking.tracklets import Tracklets, form_tracklets
 from trackers.movie import Movie
 from trackers.result import Result
 from trackers.runtime import compiled
-from trackers.settings import Length
+from trackers.settings import Length, rounded
 
 JOIN_FEATURES = [
     "missed_frames",
@@ -88,12 +88,12 @@ class BnLinker(Linker):
         memory, deviation = step_statistics(detections, distance)
         return self.filled(
             max_distance=distance,
-            gap_distance=_rounded(2 * distance),
+            gap_distance=rounded(2 * distance),
             max_missed=4,
             tracklet_distance=distance,
-            tracklet_margin=_rounded(distance / 2),
+            tracklet_margin=rounded(distance / 2),
             step_memory=round(memory, 2),
-            typical_deviation=_rounded(deviation),
+            typical_deviation=rounded(deviation),
         )
 
     def tracklets(self, detections: Result) -> Tracklets:
@@ -177,10 +177,6 @@ class BnLinker(Linker):
         }
         labelled = replace(detections, spots=detections.spots.assign(tracklet=tracklets.labels))
         return labelled.linking_rows(sources[order], targets[order], **features)
-
-
-def _rounded(length: float) -> float:
-    return float(f"{length:.3g}")
 
 
 def _similarity(change: pd.Series, limit: float) -> np.ndarray:

@@ -15,6 +15,7 @@ from trackers.linking.bn_network import (
     with_unknowns,
 )
 from trackers.result import Result
+from trackers.settings import rounded
 
 _ROUNDS = 60
 # The starting tables count for this many pairs in each row, so rows with no data keep them.
@@ -81,16 +82,12 @@ def _fitted(start: Network, expected: np.ndarray, axes: list[str]) -> Network:
     evidence = {}
     for name in start.evidence:
         totals = summed_to(name) + 1
-        evidence[name] = dict(zip(EVIDENCE[name], _rounded(totals / totals.sum()), strict=True))
+        evidence[name] = dict(zip(EVIDENCE[name], map(rounded, totals / totals.sum()), strict=True))
     nodes = {}
     for name, node in start.nodes.items():
         rows = start.rows(name)
         yes, no = summed_to(name, *node.parents).reshape(2, -1)
         prior = _PRIOR_PAIRS * np.array([node.table[row] for row in rows])
-        table = _rounded((yes + prior) / (yes + no + _PRIOR_PAIRS))
+        table = map(rounded, (yes + prior) / (yes + no + _PRIOR_PAIRS))
         nodes[name] = Node(parents=node.parents, table=dict(zip(rows, table, strict=True)))
     return start.model_copy(update={"evidence": evidence, "nodes": nodes})
-
-
-def _rounded(values: np.ndarray) -> list[float]:
-    return [float(f"{value:.4g}") for value in values]

@@ -112,7 +112,7 @@ class FilteringLinker(GnnLinker):
             shares = np.clip(walk or _USUAL_SHARES, _LEAST_SHARES, 2)
             estimates[f"{name}_step"], estimates[f"{name}_noise"] = shares
         fields = type(self).model_fields
-        return settled.filled(**{k: float(f"{v:.3g}") for k, v in estimates.items() if k in fields})
+        return settled.estimated(**{k: v for k, v in estimates.items() if k in fields})
 
     def steps(self, ndim: int) -> np.ndarray:
         """Return the step's deviation along x, y (and z), in x pixels."""

@@ -16,7 +16,7 @@ from trackers.linking.online import NO_SPOT, follow
 from trackers.linking.particle_filters import ParticleFilters, ParticleModel
 from trackers.movie import Movie
 from trackers.result import Result, link_table
-from trackers.settings import Length
+from trackers.settings import Length, rounded
 
 MAX_SAMPLES = 20_000_000
 
@@ -48,11 +48,11 @@ class ParticleLinker(FilteringLinker):
         settled = super().estimate(detections, movie)
         if len(detections.spots) == 0:
             return settled
-        sigmas = [float(f"{sigma:.3g}") for sigma in estimate_sigmas(detections, movie)]
+        sigmas = [rounded(sigma) for sigma in estimate_sigmas(detections, movie)]
         settled = settled.filled(**dict(zip(("spot_sigma", "spot_sigma_z"), sigmas, strict=False)))
         optics = settled._optics(movie)
         noise = typical_noise(detections, movie) * estimate_clutter(detections, movie, optics)
-        return settled.filled(noise_level=float(f"{noise:.3g}"))
+        return settled.estimated(noise_level=noise)
 
     @abstractmethod
     def _filters(self, detections: Result, movie: Movie, model: ParticleModel) -> ParticleFilters:

@@ -16,7 +16,7 @@ try:
     from torch import nn
 except ImportError as error:
     raise SpotlinkError(
-        f"Training the CNN needs {error.name}. Install it with: pip install 'spotlink[train]'"
+        f'Training the CNN needs {error.name}. In the clone, run: pip install ".[train]"'
     ) from error
 
 _BATCH = 128

@@ -10,7 +10,8 @@ from trackers.calibration import Calibration
 from trackers.detection.gaussfit import GaussFitDetector
 from trackers.detection.local_noise import NoiseMap
 from trackers.detection.sef import SefDetector
-from trackers.detection.spot_model import decay, fit_spots
+from trackers.detection.spot_model import fit_spots
+from trackers.filters.decay import decay
 from trackers.movie import Movie
 
 both = pytest.mark.parametrize("detector", [SefDetector, GaussFitDetector])
@@ -60,7 +61,7 @@ def test_gaussfit_is_unbiased_and_within_a_fifth_of_the_cramer_rao_bound(peak, b
 def test_the_fit_agrees_with_scipy(x, y, sigma, seed):
     spot = pd.DataFrame({"frame": [0], "x": [x], "y": [y]})
     frame = render(spot, 1, (20, 20), sigma=sigma, peak=500, seed=seed)[0].astype(np.float32)
-    rows, columns = np.mgrid[4:15, 4:15]
+    rows, columns = np.mgrid[5:14, 5:14]
 
     def misfit(p):
         bell = np.exp(-((rows - p[0]) ** 2 + (columns - p[1]) ** 2) / (2 * p[2] ** 2))
