@@ -1,12 +1,12 @@
-"""Time scoring, simulating and the quick comparison: python benchmarks/scoring.py."""
+"""Time scoring, simulating and the quick comparison: python -m benchmarks.scoring."""
 
 import tempfile
 from pathlib import Path
 
 import numpy as np
-from common import timed, timed_command
 
 import spotlink
+from benchmarks.common import timed, timed_command
 
 
 def spoiled(truth: spotlink.Result) -> spotlink.Result:

@@ -57,11 +57,11 @@ def test_gaussfit_is_unbiased_and_within_a_fifth_of_the_cramer_rao_bound(peak, b
     assert found["sigma"].mean() == pytest.approx(sigma, rel=0.03)
 
 
-@given(st.floats(9, 10), st.floats(9, 10), st.floats(1.2, 2), st.integers(0, 99))
+@given(st.floats(9, 10), st.floats(9, 10), st.floats(1.2, 1.8), st.integers(0, 99))
 def test_the_fit_agrees_with_scipy(x, y, sigma, seed):
     spot = pd.DataFrame({"frame": [0], "x": [x], "y": [y]})
     frame = render(spot, 1, (20, 20), sigma=sigma, peak=500, seed=seed)[0].astype(np.float32)
-    rows, columns = np.mgrid[5:14, 5:14]
+    rows, columns = np.mgrid[5:14, 5:14]  # The box around the first guess; wider spots get another.
 
     def misfit(p):
         bell = np.exp(-((rows - p[0]) ** 2 + (columns - p[1]) ** 2) / (2 * p[2] ** 2))
