@@ -71,6 +71,23 @@ def test_membranes_and_blobs_are_not_tracked():
     assert beta(truth, pixels) > 0.6 > 0.4 > beta(truth, pixels, method="log-lap", fill_gaps=True)
 
 
+def test_the_edge_of_a_cleared_area_is_not_tracked():
+    pixels = render(walkers(grid=(3, 1)), 12, (64, 64))
+    pixels[..., 32:] = 0
+    assert spotlink.track(pixels).n_tracks == 3
+
+
+def test_a_hot_pixel_is_not_a_particle():
+    pixels = render(walkers(), 12, (64, 64))
+    pixels[:, 5, 50] = 60_000
+    assert spotlink.track(pixels).n_tracks == 9
+
+
+def test_a_table_in_nanometres_links_with_no_options():
+    spots = walkers().drop(columns="track_id")
+    assert spotlink.link(spots.assign(x=160 * spots["x"], y=160 * spots["y"])).n_tracks == 9
+
+
 def test_overlapping_spots_are_resolved():
     alone = walkers(6, grid=(2, 3), step=0.3)
     pair = pd.DataFrame({"frame": np.repeat(range(6), 2), "x": [30, 32.7] * 6, "y": 54.0})

@@ -63,6 +63,12 @@ class TestDetectors:
         truth = pd.DataFrame({"frame": [0], "x": [30.3], "y": [20.6]})
         assert errors(truth, detector().detect(movie_of(truth, 1, SHAPE))).max() < 0.7
 
+    @pytest.mark.parametrize(("sigma", "spacing"), [(0.6, 20), (9, 80)])
+    def test_finds_very_small_and_very_large_spots(self, detector, sigma, spacing):
+        truth = walkers(6, grid=(2, 2), spacing=spacing)
+        movie = movie_of(truth, 6, (2 * spacing + 10,) * 2, sigma=sigma, peak=400)
+        assert np.mean(errors(truth, detector().detect(movie)) < 1) > 0.9
+
     def test_finds_spots_in_3d(self, detector):
         truth = walkers(6, grid=(1, 2, 2), spacing=16, step=0.5)
         result = detector().detect(movie_of(truth, 6, (20, 40, 40)))

@@ -15,6 +15,8 @@ _SIGMAS = 0.55 * 2 ** (np.arange(13) / 3)
 _SAMPLED_PIXELS = 1_000_000
 _MAD_TO_SD = 1.4826
 _MOST_PEAKS = 3000
+_LEAST_EVIDENCE = 3.0
+_LARGEST_SIGMA = 16.0
 
 
 def sample_frames(movie: Movie) -> list[np.ndarray]:
@@ -63,7 +65,18 @@ def estimate_spot_sigma(frames: list[np.ndarray], fallback: float = FALLBACK_SIG
         The answer if they hold no spot.
     """
     sigmas, weights = np.concatenate(list(parallel_map(_blob_sizes, frames)), axis=1)
-    if weights.sum() < 3:
+    # Noise also peaks at the finest scale, so that counts only where there is little else.
+    is_finest = sigmas <= _SIGMAS[0]
+    if 3 * weights[~is_finest].sum() > weights[is_finest].sum():
+        weights[is_finest] = 0
+    if weights.sum() < len(frames):
+        # Next to nothing, so perhaps the spots are larger than the scales that were tried.
+        binned = [separable(f, [np.full(3, 1 / 3)] * 2)[..., 1::3, 1::3] for f in frames]
+        sizes, votes = np.concatenate(list(parallel_map(_blob_sizes, binned)), axis=1)
+        votes *= (3 * sizes > _SIGMAS[-3]) & (3 * sizes < _LARGEST_SIGMA)
+        if votes.sum() > 3 * weights.sum():
+            sigmas, weights = 3 * sizes, votes
+    if weights.sum() < _LEAST_EVIDENCE:
         return fallback
     return float(np.quantile(sigmas, 0.5, weights=weights, method="inverted_cdf"))
 
@@ -109,10 +122,11 @@ def estimate_threshold(
     merit = np.cumsum(np.where(distinct, 2, -1))
     kept = int(np.argmax(np.where(distinct, merit, -np.inf))) + 1
     next_height = height[kept] if kept < len(height) else floor
-    bright = float(np.quantile(height[:kept][distinct[:kept]], 0.9))
-    return level + max(
-        float(next_height + min(height[kept - 1], 1.5 * next_height)) / 2, bright / 8
-    )
+    between = float(next_height + min(height[kept - 1], 1.5 * next_height)) / 2
+    # Far fainter than the bright spots is haze, unless those are only a few, such as hot pixels.
+    spots = height[:kept][distinct[:kept]]
+    clear = spots[spots >= min(2.5 * floor, spots[0])]
+    return level + max(between, min(np.quantile(spots, 0.9) / 8, 0.7 * np.median(clear)))
 
 
 def _highest(response: np.ndarray, peaks: np.ndarray) -> np.ndarray:
@@ -126,15 +140,17 @@ def _blob_sizes(frame: np.ndarray) -> np.ndarray:
     white = pixel_noise(plane) / (_SIGMAS * np.sqrt(2 * np.pi))
     white = np.maximum(white, 1e-3 * np.ptp(plane) + 1e-5 * np.abs(plane).max() + 1e-30)
     peaks = local_maxima(stack, 4 * white.min())
-    peaks = peaks[((peaks > 0) & (peaks < np.array(stack.shape) - 1)).all(axis=1)]
+    peaks = peaks[((peaks > [-1, 0, 0]) & (peaks < np.array(stack.shape) - 1)).all(axis=1)]
     peaks = _highest(stack, peaks[stack[tuple(peaks.T)] > 4 * white[peaks[:, 0]]])
 
     scale, y, x = peaks.T
-    finer, top, coarser = (stack[scale + step, y, x].astype(np.float64) for step in (-1, 0, 1))
+    finer, top, coarser = (stack[abs(scale + step), y, x].astype(np.float64) for step in (-1, 0, 1))
     shift = (coarser - finer) / (2 * np.maximum(2 * top - finer - coarser, 1e-30))
     sigmas = _SIGMAS[scale] * (_SIGMAS[1] / _SIGMAS[0]) ** shift
     spread = np.maximum(local_spread(stack, peaks, sigmas), white[scale])
     weights = np.clip(top / spread - 4, 0, 6) * (roundness(stack, peaks) > 0.4)
+    # A hot pixel peaks at the finest scale too, but fades much faster than an undersampled spot.
+    weights *= (scale > 0) | (coarser > 0.82 * top)
     # Cells and nuclei are blobs too, so small ones get the larger say.
     return np.array([sigmas, weights * np.minimum(1, 2 / sigmas)])
 

@@ -19,6 +19,8 @@ from trackers.linking.gating import nearby_points
 _MERGE_PENALTY = 3.5
 # Beside a bright spot, this share of its height may be its rings or its tail.
 _HALO = 0.3
+_CLEAR_SCORE = 4.0
+_HOT_PIXEL_SIZE = -0.8
 _MAX_ROUNDS = 8
 # A score so small that an error of the background that gives it does not matter.
 _SETTLED = 0.15
@@ -102,21 +104,9 @@ class SpotFinder:
             Factor on the noise variance where the scenery is imperfect.
         """
         plain = frame if scenery is None else frame - scenery
-        light = np.zeros(self.frame_shape, np.float32)
-
-        def updated_images() -> Images:
-            signal = plain - self.grid.smooth(plain - light)
-            variance = self.noise.variance(frame - signal)
-            if unrest is not None:
-                variance *= unrest
-            return Images(as_volume(signal), as_volume(variance), as_volume(light))
-
-        # The clear spots come first, since until they are subtracted they bias the background.
-        images = updated_images()
-        spots = self._new_spots(images, max(self.threshold, 4.0), np.empty((0, N_COLUMNS)))
-        fit.refit(images, spots, self.optics, False)
+        spots, images = self._first_round(frame, plain, unrest, max(self.threshold, _CLEAR_SCORE))
         for _ in range(_MAX_ROUNDS if self.is_flat else 2):
-            images = updated_images()
+            images = self._images(frame, plain, unrest, images.light)
             spots = self._split(images, spots)
             spots = self._new_spots(images, self.threshold, spots)
             fit.refit(images, spots, self.optics, False)
@@ -131,10 +121,37 @@ class SpotFinder:
         support = self._doubt_pairs(fitted, measured, pairs, savings)
         measured = np.column_stack([measured, support])[fitted[:, HEIGHT] > 0]
         keep = (measured[:, SCORE] >= self.threshold) & ~self._is_halo(spots)
+        keep &= spots[:, SIZE] > _HOT_PIXEL_SIZE
         # A fit that ends on the frame's edge is the flank of a spot that lies outside.
         lateral, limits = spots[:, [Y, X]], np.array(self.frame_shape[-2:]) - 1
         keep &= ((lateral > -0.45) & (lateral < limits + 0.45)).all(axis=1)
         return Found(spots[keep], measured[keep], images)
+
+    def glance(self, frame: np.ndarray) -> Found:
+        """Fit only the peaks that show at once, without parting any."""
+        spots, images = self._first_round(frame, frame, None, self.threshold)
+        images = self._images(frame, frame, None, images.light)
+        fit.refit(images, spots, self.optics, False)
+        return Found(spots, fit.measure(images, spots, self.optics), images)
+
+    def _first_round(
+        self, frame: np.ndarray, plain: np.ndarray, unrest: np.ndarray | None, threshold: float
+    ) -> tuple[np.ndarray, Images]:
+        """Fit the clear spots, which bias the background until they are subtracted."""
+        images = self._images(frame, plain, unrest, as_volume(np.zeros_like(frame)))
+        spots = self._new_spots(images, threshold, np.empty((0, N_COLUMNS)))
+        fit.refit(images, spots, self.optics, False)
+        return spots, images
+
+    def _images(
+        self, frame: np.ndarray, plain: np.ndarray, unrest: np.ndarray | None, light: np.ndarray
+    ) -> Images:
+        """Take the smooth background from the frame without its scenery (`plain`) or `light`."""
+        signal = plain - self.grid.smooth(as_volume(plain) - light)
+        variance = self.noise.variance(frame - signal)
+        if unrest is not None:
+            variance *= unrest
+        return Images(as_volume(signal), as_volume(variance), light)
 
     def _new_spots(self, images: Images, threshold: float, spots: np.ndarray) -> np.ndarray:
         """Add to `spots`, and to the light, a spot at each peak of what is unexplained."""
@@ -218,6 +235,7 @@ class SpotFinder:
         halo = (
             _HALO * spots[pairs.targets, HEIGHT] * np.exp(-pairs.squared_distances / (2 * reach**2))
         )
+        halo[spots[pairs.targets, SIZE] <= _HOT_PIXEL_SIZE] = 0
         halo[spots[pairs.targets, HEIGHT] < 2 * spots[pairs.sources, HEIGHT]] = 0
         return spots[:, HEIGHT] < np.bincount(pairs.sources, halo, len(spots))
 

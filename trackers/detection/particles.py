@@ -19,7 +19,7 @@ def without_particles(frame: np.ndarray, finder: SpotFinder, lenient: bool) -> n
 
     With `lenient`, pairs and large round blobs count as particles too.
     """
-    found = replace(finder, threshold=3.5, optics=finder.optics._replace(size_spread=0.2)).find(
+    found = replace(finder, threshold=3.5, optics=finder.optics._replace(size_spread=0.2)).glance(
         frame
     )
     light = np.zeros_like(frame)

@@ -65,11 +65,7 @@ def _densities(scores: np.ndarray, threshold: float) -> np.ndarray:
 
     # The heights of the maxima of a smooth Gaussian field.
     floor = max(threshold, 1.5)
-    noise = (
-        np.maximum(scores**2 - 1, 1)
-        * np.exp(np.minimum(floor**2 - scores**2, floor**2) / 2)
-        / floor
-    )
+    noise = np.maximum(scores**2 - 1, 1) * np.exp(np.minimum(floor**2 - scores**2, 50) / 2) / floor
     centres = _SPOT_SCORES[:, np.newaxis]
     widths = np.hypot(1, 0.12 * centres)
     spots = np.exp(-0.5 * ((scores - centres) / widths) ** 2) / (widths * np.sqrt(2 * np.pi))

@@ -103,10 +103,16 @@ def noise_excess_of(trials: Iterable[Found], finder: SpotFinder) -> float:
 
 def is_flat(trials: Iterable[Found], uneven: SpotFinder) -> bool:
     """Return whether searches on a flat background left nothing that an `uneven` one would take."""
-    leftovers, counts = [], []
+    leftovers, lights, counts = [], [], []
     for spots, _, (signal, variance, light) in trials:
         leftovers.append(uneven.grid.shrink((signal - light) / np.sqrt(variance)))
+        lights.append(uneven.grid.shrink(light))
         counts.append(len(spots))
+    # A bright area can be tiled with spots, but unlike a crowd it is the same in every frame.
+    usual = np.mean(lights, axis=0)
+    is_tiled = (usual > 0.15 * uneven.brightness) & (np.min(lights, axis=0) > 0.9 * usual)
+    if len(lights) > 3 and is_tiled.mean() > 0.03:
+        return False
     lasting = np.abs(np.mean(leftovers, axis=0)) * uneven.spot_area**0.5
     # Crowded spots are never fitted perfectly, and what is small beside them does no harm.
     crowding = min(10 * np.mean(counts) * uneven.spot_area / np.prod(uneven.frame_shape), 1)

@@ -12,13 +12,13 @@ from trackers.linking.gating import nearby_pairs
 from trackers.linking.link_graph import Nodes
 
 WEIGHTS = {
-    "constant": 2.53,
+    "constant": 2.64,
     "belief": 0.33,
-    "crowding": -0.42,
-    "loose_ends": -2.51,
-    "brightness_change": -2.71,
-    "gap": -0.26,
-    "doubt": -0.66,
+    "crowding": -0.46,
+    "loose_ends": -2.5,
+    "brightness_change": -2.79,
+    "gap": -0.28,
+    "doubt": -0.27,
 }
 # Wrong links come in clusters, so a track is right more often than their product would have it.
 TRACK_EXPONENT = 0.63

@@ -43,9 +43,14 @@ def estimate_max_distance(detections: Result) -> float:
     if len(frames) < 2:
         return round(2 * least, 2)
     per_frame = len(frames) / len(np.unique(frames))
-    spacing = np.sqrt(np.ptp(positions[:, :2], axis=0).prod() / per_frame)
+    extent = np.ptp(positions[:, :2], axis=0)
+    # A bare table may be in any unit, such as nm, so there only the field's size bounds a step.
+    longest = _LONGEST_GUESS
+    if "radius" not in detections.spots:
+        longest = max(longest, extent.max() / 10)
     # With a few spots, their bounding box says little about the room that they have.
-    gate = max(least, min(_LONGEST_GUESS, 0.75 * spacing) if per_frame > 10 else _LONGEST_GUESS)
+    spacing = np.sqrt(extent.prod() / per_frame) if per_frame > 10 and extent.all() else np.inf
+    gate = max(least, min(longest, 0.75 * spacing))
     steps = np.sort(np.linalg.norm(sample_steps(detections, gate), axis=1))
     if len(steps) == 0:
         return round(2 * least, 2)

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trackers.errors import SpotlinkError
 from trackers.linking.estimation import typical_radius
 from trackers.linking.gating import nearby_pairs
 from trackers.result import Result
 
+MAX_RIVALS = 2000
 # For spots whose detector gave no probability or precision.
 _ASSUMED_PROBABILITY = 0.9
 _ASSUMED_PRECISION = 0.1
@@ -143,6 +145,11 @@ class Edges(NamedTuple):
     @classmethod
     def between(cls, nodes: Nodes, sources: np.ndarray, targets: np.ndarray) -> "Edges":
         """Index the links from rows `sources` to rows `targets`."""
+        if max(np.bincount(ends).max(initial=0) for ends in (sources, targets)) > MAX_RIVALS:
+            raise SpotlinkError(
+                f"One spot could be linked to over {MAX_RIVALS:,} others. "
+                "Lower --max-distance, --gap-distance or --max-missed."
+            )
         order = np.argsort(sources, kind="stable")
         sources, targets = sources[order], targets[order]
         out_starts, in_starts = (

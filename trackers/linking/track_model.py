@@ -161,23 +161,23 @@ class Beliefs:
             missed = 0 if self.has_gaps else model.goes_dark
             return np.clip((events + 1) / (trials + 15) - missed, 0.002, 0.35)
 
-        model = replace(
-            model,
-            birth=rate(BIRTH, nodes.frames > nodes.frames[0]),
-            death=rate(DEATH, nodes.frames < nodes.frames[-1]),
-        )
-        if not self.has_gaps:
-            return model
-        _, went_dark, stayed_dark = linked @ self.edges.misses
         # Each class's share of real spots by the tracks, starting from what the detector said.
         sizes, said, found = (
             np.bincount(nodes.classes, each, N_CLASSES) for each in (None, nodes.probability, real)
         )
         said = (said + 1e-6) / (sizes + 2e-6)
         found = (found + _PRIOR_SPOTS * said) / (sizes + _PRIOR_SPOTS)
+        model = replace(
+            model,
+            birth=rate(BIRTH, nodes.frames > nodes.frames[0]),
+            death=rate(DEATH, nodes.frames < nodes.frames[-1]),
+            trust=np.clip(found * (1 - said) / ((1 - found) * said), 0.02, 10),
+        )
+        if not self.has_gaps:
+            return model
+        _, went_dark, stayed_dark = linked @ self.edges.misses
         return replace(
             model,
-            trust=np.clip(found * (1 - said) / ((1 - found) * said), 0.02, 10),
             goes_dark=min((went_dark + 0.5) / (linked.sum() + 20), 0.5),
             stays_dark=min((stayed_dark + 0.6) / (went_dark + stayed_dark + 2), 0.7),
         )
