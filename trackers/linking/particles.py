@@ -106,12 +106,13 @@ class ParticleLinker(FilteringLinker):
     def _in_hindsight(
         self, detections: Result, points: pd.DataFrame, states: np.ndarray, model: ParticleModel
     ) -> tuple[pd.DataFrame, np.ndarray]:
-        """Use later frames to place the unseen points, and to say who was who after a meeting."""
+        """Use later frames to place the undetected points, and to say who was who at a meeting."""
         assert self.max_distance is not None
         ndim, rows = detections.ndim, points["row"].to_numpy()
         positions, pulls = states[:, :ndim].copy(), states[:, ndim : 2 * ndim]
         # The backward pass of a Rauch-Tung-Striebel smoother.
-        for point in np.flatnonzero(~points["seen"])[::-1]:
+        goes_on = np.diff(points["track"], append=-1) == 0
+        for point in np.flatnonzero(goes_on & (rows == NO_SPOT))[::-1]:
             positions[point] += pulls[point] * (positions[point + 1] - positions[point])
 
         features = log_features(detections)
