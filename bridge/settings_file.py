@@ -21,7 +21,8 @@ def read_settings(path: PathLike) -> dict[str, Any]:
         raise SpotlinkError(f"{path} is not a JSON settings file: {error}.") from error
     if not isinstance(stored, dict):
         raise SpotlinkError(f'{path} must hold one JSON object, such as {{"radius": 2.5}}.')
-    if stored.pop(_VERSION_KEY, FORMAT_VERSION) != FORMAT_VERSION:
+    version = stored.pop(_VERSION_KEY, None)
+    if isinstance(version, int) and version > FORMAT_VERSION:
         raise SpotlinkError(f"{path} is from a newer spotlink. Upgrade to read it.")
     return {key.lower().lstrip("-").replace("-", "_"): value for key, value in stored.items()}
 

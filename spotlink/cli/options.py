@@ -55,7 +55,7 @@ class SettingsCommand(click.Command):
         """List the options in sections, those of only some methods last."""
         sections: dict[str, list[tuple[str, str]]] = {"Options": []}
         for parameter in self.get_params(ctx):
-            if record := parameter.get_help_record(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
                 title = parameter.section if isinstance(parameter, _FieldOption) else "Options"
                 sections.setdefault(title, []).append(record)
         for title in sorted(sections, key=lambda title: title.startswith("Only")):

@@ -61,7 +61,8 @@ class Network(BaseModel):
         content = models.users_own(path) if path else models.shipped(models.NETWORK)
         try:
             stored = tomllib.loads(content.decode("utf-8-sig"))
-            if stored.get("spotlink_network", FORMAT_VERSION) != FORMAT_VERSION:
+            version = stored.get("spotlink_network")
+            if isinstance(version, int) and version > FORMAT_VERSION:
                 raise SpotlinkError(f"{path} is from a newer spotlink. Upgrade to read it.")
             return cls.model_validate(stored)
         except ValidationError as error:
