@@ -5,6 +5,7 @@ import os
 import queue
 import threading
 import time
+import warnings
 import zipfile
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -128,6 +129,8 @@ def _on_cores(jobs: dict[int, Job], workers: int | None) -> Iterator[tuple[int, 
     # Unlike multiprocessing, loky does not import the caller's script again.
     from loky import BrokenProcessPool, ProcessPoolExecutor
 
+    # loky renews a worker that has grown, as one that holds a movie does. No job is lost.
+    warnings.filterwarnings("ignore", "A worker was restarted", module="loky")
     workers = min(workers or thread_count(), len(jobs))
     threads = max(thread_count() // workers, 1)
     new_pool = partial(

@@ -209,7 +209,7 @@ class SpotFinder:
         apart = np.maximum(self._separations(spots, pairs), 0.7)
         shift = apart * self.optics.sigma_x * heights.min(axis=1) / heights.sum(axis=1)
         for rows in pairs.T:
-            np.multiply.at(measured[:, fit.VARIANCE], rows, 1 + (2.2 / apart) ** 3)
+            np.multiply.at(measured[:, fit.VARIANCE], rows, 1 + (1.6 / apart) ** 3)
             np.add.at(measured[:, fit.VARIANCE], rows, (1 - chances) * shift**2 / 2)
         return support
 

@@ -108,10 +108,11 @@ def is_flat(trials: Iterable[Found], uneven: SpotFinder) -> bool:
         leftovers.append(uneven.grid.shrink((signal - light) / np.sqrt(variance)))
         lights.append(uneven.grid.shrink(light))
         counts.append(len(spots))
-    # A bright area can be tiled with spots, but unlike a crowd it is the same in every frame.
-    usual = np.mean(lights, axis=0)
-    is_tiled = (usual > 0.15 * uneven.brightness) & (np.min(lights, axis=0) > 0.9 * usual)
-    if len(lights) > 3 and is_tiled.mean() > 0.03:
+    # A bright area can be tiled with spots. Unlike a crowd it hardly changes, or it stands alone.
+    usual, least = np.mean(lights, axis=0), np.min(lights, axis=0)
+    is_fixed = (usual > 0.15 * uneven.brightness) & (least > 0.9 * usual)
+    is_island = (least > 0.12 * uneven.brightness + 1.5 * np.median(usual)) & (least > 0.6 * usual)
+    if len(lights) > 3 and (is_fixed.mean() > 0.03 or is_island.mean() > 0.005):
         return False
     lasting = np.abs(np.mean(leftovers, axis=0)) * uneven.spot_area**0.5
     # Crowded spots are never fitted perfectly, and what is small beside them does no harm.

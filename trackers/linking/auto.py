@@ -69,10 +69,11 @@ class AutoLinker(Linker):
         model = TrackModel.first_guess(distance)
         if len(detections.spots) > 1:
             sample = Nodes.of(detections).sample(_SAMPLED_SPOTS)
-            gate = 1.4 * distance
+            widest = min(2.5 * distance, max(sample.crowded_distance(), 2 * sample.radius))
+            gate = min(1.4 * distance, widest)
             for _ in range(3):
                 model = settled._fitted(sample, settled._gates(gate), model, 6).model
-                gate, tried = min(_reach(model, sample.radius), 2.5 * distance), gate
+                gate, tried = min(_reach(model, sample.radius), widest), gate
                 if gate < 1.15 * tried or self.max_distance:
                     break
             distance = gate

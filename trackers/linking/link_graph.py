@@ -11,6 +11,7 @@ from trackers.linking.gating import nearby_pairs
 from trackers.result import Result
 
 MAX_RIVALS = 2000
+_LEAST_GAP_CHANCE = 1e-3
 # For spots whose detector gave no probability or precision.
 _ASSUMED_PROBABILITY = 0.9
 _ASSUMED_PRECISION = 0.1
@@ -111,6 +112,12 @@ class Nodes:
         local = np.bincount(flat, self.probability)[flat] * counts.prod() / room
         return mean + self.probability * (local - mean) / 2
 
+    def crowded_distance(self) -> float:
+        """Return the distance within which a frame has several candidates by chance alone."""
+        area = np.prod(np.ptp(self.positions[:, :2], axis=0))
+        per_frame = len(self) / len(np.unique(self.frames))
+        return float(np.sqrt(4 * area / (np.pi * per_frame))) if area and per_frame > 10 else np.inf
+
     def near_border(self, margin: float) -> np.ndarray:
         """Return which nodes lie within `margin` of the edge of the field, in x or y."""
         lateral = self.positions[:, :2]
@@ -169,19 +176,31 @@ def step_edges(nodes: Nodes, max_distance: float) -> Edges:
 
 
 def gap_pairs(
-    nodes: Nodes, ends: np.ndarray, starts: np.ndarray, gates: "Gates"
+    nodes: Nodes, ending: np.ndarray, starting: np.ndarray, gates: "Gates"
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the rows of the possible links across missed frames, from `ends` to `starts`."""
+    """Return the rows of the links worth offering across missed frames.
+
+    `ending` and `starting`, shape (nodes,), are the chances that a track ends or starts there. The
+    longer a gap, the likelier both must be, which keeps doubtful spots from flooding the graph.
+    """
     frames, positions = nodes.frames, nodes.positions
-    pairs = nearby_pairs(
-        frames[ends],
-        positions[ends],
-        frames[starts],
-        positions[starts],
-        gates.gap_distance,
-        (2, gates.max_missed + 1),
-    )
-    return ends[pairs.sources], starts[pairs.targets]
+    found = [np.empty((2, 0), np.int64)]
+    for missed in range(1, min(gates.max_missed, np.ptp(frames)) + 1):
+        least = _LEAST_GAP_CHANCE * 2 ** min(missed - 1, 6)
+        ends, starts = np.flatnonzero(ending > 4 * least), np.flatnonzero(starting > 4 * least)
+        steps = (missed + 1, missed + 1)
+        near = nearby_pairs(
+            frames[ends],
+            positions[ends],
+            frames[starts],
+            positions[starts],
+            gates.gap_distance,
+            steps,
+        )
+        rows = np.array([ends[near.sources], starts[near.targets]])
+        found.append(rows[:, ending[rows[0]] * starting[rows[1]] > least])
+    sources, targets = np.hstack(found)
+    return sources, targets
 
 
 class Gates(NamedTuple):

@@ -94,13 +94,10 @@ class Beliefs:
         chances, kept = self.tallies.nodes, self.by_mode().sum(axis=1) > 1e-6
         # A doubtful spot that looks like noise now may yet be rescued by a gap to a solid one.
         is_loose = chances[:, NOISE] * self.nodes.probability
-        ends = np.flatnonzero(chances[:, DEATH] + is_loose > 0.004)
-        starts = np.flatnonzero(chances[:, BIRTH] + is_loose > 0.004)
-        sources, targets = gap_pairs(self.nodes, ends, starts, self.gates)
-        loose_end, loose_start = chances[:, DEATH] + is_loose, chances[:, BIRTH] + is_loose
-        worthwhile = loose_end[sources] * loose_start[targets] > 1e-3
-        sources = np.concatenate([self.edges.sources[kept], sources[worthwhile]])
-        targets = np.concatenate([self.edges.targets[kept], targets[worthwhile]])
+        ending, starting = chances[:, DEATH] + is_loose, chances[:, BIRTH] + is_loose
+        sources, targets = gap_pairs(self.nodes, ending, starting, self.gates)
+        sources = np.concatenate([self.edges.sources[kept], sources])
+        targets = np.concatenate([self.edges.targets[kept], targets])
         self._use(Edges.between(self.nodes, sources, targets))
         self.has_gaps = True
 
