@@ -116,6 +116,15 @@ def test_directed_particles_keep_their_course_through_a_crossing():
     assert result.settings["linker"]["options"]["directed_share"] > 0.8
 
 
+def test_a_few_fast_runs_among_slow_particles_are_followed():
+    slow = walkers(20, grid=(4, 4), spacing=25, step=0.4)
+    t = np.arange(20.0)
+    fast = pd.DataFrame({"frame": t, "x": 2 + 5 * t, "y": 52.0, "track_id": 99})
+    truth = pd.concat([slow, fast]).assign(radius=2.0)
+    result = spotlink.link(truth.drop(columns="track_id"))
+    assert spotlink.score(Result.from_tracks(truth), result).beta == pytest.approx(1)
+
+
 def test_an_ambiguous_link_has_less_confidence():
     spots = walkers(12, grid=(2, 3), step=0.8)
     twin = spots.query("track_id == 0").assign(x=lambda t: t["x"] + np.tile([0.8, -0.8], 6))
@@ -180,7 +189,7 @@ def test_beliefs_on_a_tree_equal_a_sum_over_all_linkings(seed):
     positions = np.random.default_rng(seed).normal(0, 1, (5, 2))
     spots = pd.DataFrame(positions, columns=["x", "y"]).assign(frame=[0, 0, 1, 2, 2])
     nodes = Nodes.of(Result(spots))
-    model = TrackModel.first_guess(6)
+    model = TrackModel.first_guess(6, 6)
     beliefs = Beliefs(nodes, Gates(20, 20, 0), model)
     beliefs.propagate(3)
     weights, edges, motion = beliefs._weights(), beliefs.edges, model.motion

@@ -56,7 +56,7 @@ class AutoLinker(Linker):
     )
 
     def estimate(self, detections: Result, movie: Movie | None) -> Self:
-        """Fit the motion to part of the movie, widening the gate until it holds the steps."""
+        """Fit the motion to part of the movie, and narrow the gate to what that motion needs."""
         settled = self.filled(max_missed=_MAX_MISSED)
         if all(value is not None for _, value in settled):
             return settled
@@ -66,17 +66,17 @@ class AutoLinker(Linker):
         distance = self.max_distance or estimate_max_distance(
             Result(detections.spots[is_likely], calibration=detections.calibration)
         )
-        model = TrackModel.first_guess(distance)
+        model = TrackModel.first_guess(distance, distance)
         if len(detections.spots) > 1:
             sample = Nodes.of(detections).sample(_SAMPLED_SPOTS)
-            widest = min(2.5 * distance, max(sample.crowded_distance(), 2 * sample.radius))
-            gate = min(1.4 * distance, widest)
-            for _ in range(3):
-                model = settled._fitted(sample, settled._gates(gate), model, 6).model
-                gate, tried = min(_reach(model, sample.radius), widest), gate
-                if gate < 1.15 * tried or self.max_distance:
-                    break
-            distance = gate
+            # Start wide, since a few fast runs hardly show in that first estimate.
+            widest = max(2.5 * distance, 5 * sample.radius)
+            widest = min(widest, max(sample.crowded_distance(), 2 * sample.radius))
+            model = TrackModel.first_guess(distance, widest)
+            distance = widest
+            for _ in range(2):
+                model = settled._fitted(sample, settled._gates(distance), model, 6).model
+                distance = min(_reach(model, sample.radius), widest)
         gates, motion = settled._gates(round(distance, 2)), model.motion
         steps = np.sqrt(motion.variances[:, 0]).round(3).tolist()
         return settled.filled(
@@ -94,7 +94,9 @@ class AutoLinker(Linker):
             return detections
         nodes, gates = Nodes.of(detections), self._gates(self.max_distance)
         sample = nodes.sample(_SAMPLED_SPOTS)
-        beliefs = self._fitted(sample, gates, TrackModel.first_guess(gates.max_distance), 5)
+        beliefs = self._fitted(
+            sample, gates, TrackModel.first_guess(gates.max_distance, gates.max_distance), 5
+        )
         if sample is not nodes:
             beliefs = Beliefs(nodes, gates, beliefs.model)
             beliefs.propagate(2)

@@ -40,9 +40,9 @@ class TrackModel:
     brightness: tuple[float, float, float] = (0.0, 1.0, 0.0)
 
     @classmethod
-    def first_guess(cls, longest_step: float) -> "TrackModel":
-        """Start with modes of every speed up to `longest_step` pixels, all fairly likely."""
-        deviations = longest_step * np.array([0.04, 0.13, 0.28, 0.3])
+    def first_guess(cls, longest_step: float, longest_run: float) -> "TrackModel":
+        """Start with diffusion at every speed up to a step, in pixels, and with directed runs."""
+        deviations = np.append(longest_step * np.array([0.04, 0.13, 0.28]), 0.3 * longest_run)
         shares = np.full(N_MODES, 1 / N_MODES)
         motion = Motion(
             variances=np.column_stack([deviations, deviations]) ** 2,
@@ -180,6 +180,11 @@ class Beliefs:
         )
 
     def _motion(self, by_mode: np.ndarray) -> Motion:
+        # Sure spots have the larger say, or restless texture would teach a fast mode that suits it.
+        sureness = (
+            self.nodes.probability[self.edges.sources] * self.nodes.probability[self.edges.targets]
+        )
+        by_mode = by_mode * sureness[:, np.newaxis] ** 2
         motion, counts = self.model.motion, by_mode.sum(axis=0)
         sums = belief.step_moments(self.observed, self.edges, motion, by_mode)
         # A mode that few links use keeps its shape.
