@@ -28,6 +28,8 @@ from trackers.settings import Length
 _FEATURES = ("quality", "peak_intensity", "sigma", "precision", "precision_z", "spot_probability")
 _STRUCTURED_SHARE = 0.005
 _TRIAL_THRESHOLD = 4.0
+_BARELY_VISIBLE = 5.5
+_LEAST_DIM_SHARE = 0.25
 _MISFIT = 0.05
 
 
@@ -92,6 +94,11 @@ class AutoDetector(Detector):
         finder = trial.filled(threshold=LOWEST_THRESHOLD)._finder(movie)
         scores = [found.measured[:, SCORE] for found in search(movie, indices, finder, scenery)]
         mixture = ScoreMixture.fitted(np.concatenate(scores), finder.threshold)
+        has_spots = mixture.spot_count > 0.01 * mixture.noise_count
+        if has_spots and finder.typical_score < _BARELY_VISIBLE:
+            # Single frames show only the tip of so dim a population; allow for the rest.
+            count = max(mixture.spot_count, _LEAST_DIM_SHARE * mixture.noise_count)
+            mixture = ScoreMixture.fitted(np.concatenate(scores), finder.threshold, count)
         density = max(mixture.spot_count / len(indices), 0.01)
         return trial.estimated(threshold=mixture.useful_threshold(), density=density)
 

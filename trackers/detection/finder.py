@@ -85,6 +85,11 @@ class SpotFinder:
         """The sum of the squares of a spot of height 1."""
         return float(np.prod(np.maximum(np.sqrt(np.pi) * self.sigmas, 1)))
 
+    @property
+    def typical_score(self) -> float:
+        """The score of a typical spot on the typical background."""
+        return self.brightness * self.spot_area**0.5 / self.noise.deviation
+
     def scores(self, signal: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """Return the matched filter's response over its standard deviation, at every pixel."""
         kernels = [gaussian_kernel(sigma, truncate=2.8) for sigma in self.sigmas]

@@ -55,7 +55,8 @@ def appearance_of(trials: Iterable[Found], finder: SpotFinder) -> Appearance:
     optics, scores = finder.optics, measured[:, SCORE]
     is_clear = scores > _CLEAR_SCORE
     if np.count_nonzero(is_clear) < _LEAST_SPOTS:
-        return Appearance(optics.sigma_x, optics.sigma_z, 0.1, 0.1, 4 * finder.noise.deviation)
+        height = _CLEAR_SCORE * finder.noise.deviation / finder.spot_area**0.5
+        return Appearance(optics.sigma_x, optics.sigma_z, 0.1, 0.1, height)
     is_clear &= scores > np.quantile(scores[is_clear], 0.9) / 4
     spots, measured = spots[is_clear], measured[is_clear]
     error = float(np.median(measured[:, fit.STRETCH_VARIANCE]))
@@ -117,6 +118,5 @@ def is_flat(trials: Iterable[Found], uneven: SpotFinder) -> bool:
     lasting = np.abs(np.mean(leftovers, axis=0)) * uneven.spot_area**0.5
     # Crowded spots are never fitted perfectly, and what is small beside them does no harm.
     crowding = min(10 * np.mean(counts) * uneven.spot_area / np.prod(uneven.frame_shape), 1)
-    typical_score = uneven.brightness * uneven.spot_area**0.5 / uneven.noise.deviation
-    tolerance = 0.15 + 0.3 / len(leftovers) ** 0.5 + 0.015 * crowding * typical_score
+    tolerance = 0.15 + 0.3 / len(leftovers) ** 0.5 + 0.015 * crowding * uneven.typical_score
     return bool(np.quantile(lasting, 0.95) < tolerance)

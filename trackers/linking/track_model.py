@@ -181,10 +181,9 @@ class Beliefs:
 
     def _motion(self, by_mode: np.ndarray) -> Motion:
         # Sure spots have the larger say, or restless texture would teach a fast mode that suits it.
-        sureness = (
-            self.nodes.probability[self.edges.sources] * self.nodes.probability[self.edges.targets]
-        )
-        by_mode = by_mode * sureness[:, np.newaxis] ** 2
+        sureness = np.minimum(self.nodes.probability / np.quantile(self.nodes.probability, 0.9), 1)
+        weights = (sureness[self.edges.sources] * sureness[self.edges.targets]) ** 2
+        by_mode = by_mode * weights[:, np.newaxis]
         motion, counts = self.model.motion, by_mode.sum(axis=0)
         sums = belief.step_moments(self.observed, self.edges, motion, by_mode)
         # A mode that few links use keeps its shape.
