@@ -6,13 +6,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import least_squares
+from scipy.stats import multivariate_normal
 
 import spotlink
 from tests.scenes import render, walkers
 from trackers.detection import joint_fit as fit
 from trackers.detection.patch_fit import Images, Optics
-from trackers.linking import belief
-from trackers.linking.link_graph import Gates, Nodes
+from trackers.linking import belief, courses
+from trackers.linking.link_graph import Gates, Nodes, Observed
 from trackers.linking.track_model import Beliefs, TrackModel
 from trackers.result import Result
 
@@ -96,12 +97,47 @@ def test_overlapping_spots_are_resolved():
     np.testing.assert_allclose(near[["x", "y"]], pair[["x", "y"]], atol=0.4)
 
 
+def test_two_like_spots_in_one_place_are_told_by_their_height():
+    alone = walkers(10, grid=(3, 4), step=0.3).assign(peak=100)
+    pair = pd.DataFrame({"frame": 5, "x": [40, 40.4], "y": 70.0, "peak": 100})
+    pixels = render(pd.concat([alone, pair]), 10, (84, 84))
+    assert len(spotlink.detect(pixels).spots.query("y > 66")) == 2
+    assert len(spotlink.detect(pixels, brightness_spread=1).spots.query("y > 66")) == 1
+
+
+def test_a_particle_twice_as_bright_as_the_rest_stays_one():
+    truth = walkers(12, grid=(4, 4), step=0.5)
+    truth["peak"] = np.where(truth["track_id"] == 5, 200, 100)
+    result = spotlink.track(render(truth, 12, (84, 84)))
+    assert (result.n_tracks, len(result.spots)) == (16, len(truth))
+
+
+def test_spots_that_no_single_frame_shows_are_tracked():
+    pixels, truth = simulated("receptor", size=160, frames=40, snr=1, density="low", run_chance=0)
+    assert beta(truth, pixels) > 0.3
+
+
+def test_a_rare_long_step_is_followed_where_there_is_room():
+    truth = walkers(60, grid=(2, 3), spacing=80, step=1).assign(radius=2.0)
+    truth.loc[truth.eval("track_id == 0 and frame > 30"), "x"] += 4.5
+    result = spotlink.link(truth.drop(columns="track_id"))
+    assert result.n_tracks == 6
+
+
 def test_dim_spots_are_taken_where_they_continue_a_track():
     truth = walkers(30, grid=(4, 4), step=0.7).assign(peak=20)
     pixels = render(truth, 30, (84, 84))
     seen = spotlink.track(pixels).spots.query("not interpolated")
     assert (seen["spot_probability"] < 0.5).sum() > 5
     assert beta(Result.from_tracks(truth), pixels) > 0.75
+
+
+def test_a_short_faint_track_among_good_ones_is_dropped():
+    good = walkers(12, grid=(2, 3), step=0.5).assign(quality=20.0)
+    faint = walkers(12, grid=(1, 2), step=0.5).assign(quality=4.0, y=lambda t: t["y"] + 60)
+    spots = pd.concat([good, faint.query("track_id == 0 or frame < 4")]).drop(columns="track_id")
+    result = spotlink.link(spots.assign(spot_probability=0.95))
+    assert result.spots.groupby("track_id").size().tolist() == [12] * 7
 
 
 def test_directed_particles_keep_their_course_through_a_crossing():
@@ -223,3 +259,31 @@ def test_beliefs_on_a_tree_equal_a_sum_over_all_linkings(seed):
         totals[path] += weight
         whole += weight
     np.testing.assert_allclose(beliefs.by_mode().sum(axis=1), totals / whole, atol=2e-3)
+
+
+@given(st.integers(0, 2**32 - 1))
+@settings(max_examples=15)
+def test_a_course_gives_the_joint_density_of_a_run(seed):
+    random = np.random.default_rng(seed)
+    frames = np.cumsum(random.integers(1, 4, 6))
+    positions = np.outer(frames, [2, -1, 0.5]) + random.normal(0, 0.5, (6, 3))
+    observed = Observed(frames, positions, random.uniform(0.1, 1, (6, 2)), True)
+    dynamics = courses.Dynamics.of(np.array([0.3, 0, -0.2]), np.array([4.0, 1.0]), 0.9)
+    course = np.zeros((3, courses.N_MOMENTS))
+    courses.start(course, observed, dynamics, 0)
+    found = np.prod(
+        [courses.follow(course, course, observed, dynamics, n, n + 1) for n in range(5)]
+    )
+
+    times = np.arange(frames[0], frames[-1])
+    lags, sums = np.abs(times - times[:, None]), 1.0 * (times < frames[1:, None])
+    expected = 1.0
+    for axis, (drift, lasting, memory, jitter) in enumerate(zip(*dynamics, strict=True)):
+        noise = observed.variances[:, axis // 2]
+        covariance = sums @ (lasting * memory**lags + jitter * (lags == 0)) @ sums.T
+        expected *= multivariate_normal.pdf(
+            positions[1:, axis] - positions[0, axis],
+            drift * (frames[1:] - frames[0]),
+            covariance + noise[0] + np.diag(noise[1:]),
+        )
+    assert found == pytest.approx(expected, rel=1e-6, abs=0)

@@ -20,7 +20,12 @@ from trackers.detection.noise import NoiseModel, estimate_noise
 from trackers.detection.particles import distinct_spots
 from trackers.detection.patch_fit import HEIGHT, SIZE, Optics, X, Y, Z
 from trackers.detection.scenery import Scenery, blocks, search
-from trackers.detection.significance import LOWEST_THRESHOLD, ScoreMixture, doubted_if_faint
+from trackers.detection.significance import (
+    LOWEST_THRESHOLD,
+    ScoreMixture,
+    doubted_if_faint,
+    faint_threshold,
+)
 from trackers.movie import Movie
 from trackers.runtime import parallel_map, with_progress
 from trackers.settings import Length
@@ -53,6 +58,12 @@ class AutoDetector(Detector):
     brightness: float | None = Field(
         None, gt=0, description="Height of a typical spot above its background."
     )
+    brightness_spread: float | None = Field(
+        None,
+        gt=0,
+        le=1,
+        description="How much spots differ in height; 1 keeps bright ones from being split.",
+    )
     density: float | None = Field(None, gt=0, description="Spots expected in a frame.")
     background: Literal["flat", "smooth", "structured"] | None = Field(
         None, description="flat, smooth, or structured to subtract cell edges, membranes and blobs."
@@ -84,23 +95,36 @@ class AutoDetector(Detector):
 
         background, scenery, indices = trial._background(movie, len(frames))
         known, trial = known.filled(background=background), trial.filled(background=background)
+
+        def refined(given: Self, trial: Self, finder: SpotFinder, found: list[Found]) -> Self:
+            measured = np.clip(survey.noise_excess_of(found, finder), 1, 1.3 * excess)
+            trial = given._with_appearance(trial, movie, found, largest)
+            return trial.estimated(noise_excess=measured, brightness_spread=1)
+
         for _ in range(2):
             finder = trial._loose(movie)
+            trial = refined(known, trial, finder, list(search(movie, indices, finder, scenery)))
+
+        # Where spots are alike, overlaps are parted by height, and then all is measured better.
+        unparted, is_faint = trial, trial._finder(movie).typical_score < _BARELY_VISIBLE
+        for _ in range(0 if is_faint else 2):
+            finder = trial._finder(movie)
             found = list(search(movie, indices, finder, scenery))
-            trial = known._with_appearance(trial, movie, found, largest)
-            measured = np.clip(survey.noise_excess_of(found, finder), 1, 1.3 * excess)
-            trial = trial.estimated(noise_excess=measured)
+            if (shared := survey.shared_height(found, finder)) is None:
+                trial = unparted
+                break
+            alike = known.estimated(brightness=shared[0], brightness_spread=shared[1])
+            trial = refined(alike, trial, finder, found)
 
         finder = trial.filled(threshold=LOWEST_THRESHOLD)._finder(movie)
         scores = [found.measured[:, SCORE] for found in search(movie, indices, finder, scenery)]
         mixture = ScoreMixture.fitted(np.concatenate(scores), finder.threshold)
-        has_spots = mixture.spot_count > 0.01 * mixture.noise_count
-        if has_spots and finder.typical_score < _BARELY_VISIBLE:
-            # Single frames show only the tip of so dim a population; allow for the rest.
-            count = max(mixture.spot_count, _LEAST_DIM_SHARE * mixture.noise_count)
-            mixture = ScoreMixture.fitted(np.concatenate(scores), finder.threshold, count)
-        density = max(mixture.spot_count / len(indices), 0.01)
-        return trial.estimated(threshold=mixture.useful_threshold(), density=density)
+        count, threshold = mixture.spot_count, mixture.useful_threshold()
+        if is_faint:
+            # Single frames show only the tip of so dim a population; the linker must find the rest.
+            count = max(count, _LEAST_DIM_SHARE * mixture.noise_count)
+            threshold = faint_threshold(mixture.noise_count / len(indices), movie)
+        return trial.estimated(threshold=threshold, density=max(count / len(indices), 0.01))
 
     def _detect(self, movie: Movie) -> pd.DataFrame:
         assert self.density is not None
@@ -172,6 +196,7 @@ class AutoDetector(Detector):
             threshold=self.threshold or _TRIAL_THRESHOLD,
             brightness=self.brightness or np.inf,
             elongation=np.inf if self.elongation is None else self.elongation,
+            brightness_spread=self.brightness_spread or 1.0,
         )
 
     def _loose(self, movie: Movie) -> SpotFinder:

@@ -22,6 +22,10 @@ _HALO = 0.3
 _CLEAR_SCORE = 4.0
 _HOT_PIXEL_SIZE = -0.8
 _MAX_ROUNDS = 8
+# Heights tell one spot from two only where their logarithms spread less than this.
+_ALIKE = 0.4
+# However close two spots are, each is placed within about this many sigmas.
+_WORST_PAIR_ERROR = 0.2
 # A score so small that an error of the background that gives it does not matter.
 _SETTLED = 0.15
 
@@ -53,6 +57,8 @@ class SpotFinder:
         Least score of a candidate, in standard deviations.
     brightness : float
         Height of a typical spot above its background.
+    brightness_spread : float
+        Standard deviation of the logarithm of single spots' heights.
     elongation : float
         How far single spots are from round. A spot must be well beyond it to be split.
     is_flat : bool
@@ -65,6 +71,7 @@ class SpotFinder:
     noise_excess: float = 1.0
     threshold: float = 4.0
     brightness: float = np.inf
+    brightness_spread: float = 1.0
     elongation: float = np.inf
     is_flat: bool = False
 
@@ -112,11 +119,12 @@ class SpotFinder:
         spots, images = self._first_round(frame, plain, unrest, max(self.threshold, _CLEAR_SCORE))
         for _ in range(_MAX_ROUNDS if self.is_flat else 2):
             images = self._images(frame, plain, unrest, images.light)
-            spots = self._split(images, spots)
+            pair_optics = self._pair_optics(spots)
+            spots = self._split(images, spots, pair_optics)
             spots = self._new_spots(images, self.threshold, spots)
             fit.refit(images, spots, self.optics, False)
             pairs = self.neighbours(spots, 4)
-            savings = self._refit_pairs(images, spots, pairs)
+            savings = self._refit_pairs(images, spots, pairs, pair_optics)
             fitted, spots = spots, spots[spots[:, HEIGHT] > 0]
             # Crowded spots need more rounds to part from each other and from the background.
             leftover = self.grid.shrink(images.signal - images.light).mean()
@@ -171,29 +179,42 @@ class SpotFinder:
         fit.add_light(images.light, new, self.optics)
         return np.concatenate([new, spots])
 
-    def _split(self, images: Images, spots: np.ndarray) -> np.ndarray:
-        """Try two spots in place of each one that is stretched."""
+    def _pair_optics(self, spots: np.ndarray) -> Optics:
+        """Return optics that expect the typical height, if this frame's spots bear it out."""
+        heights = spots[spots[:, HEIGHT] > 0.4 * self.brightness, HEIGHT] / self.brightness
+        if self.brightness_spread >= _ALIKE or len(heights) < 5:
+            return self.optics
+        if not 0.7 < np.quantile(heights, 0.35) < 1.2:
+            return self.optics
+        return self.optics._replace(height=self.brightness, height_spread=self.brightness_spread)
+
+    def _split(self, images: Images, spots: np.ndarray, optics: Optics) -> np.ndarray:
+        """Try two spots in place of each one that is stretched, or too bright to be single."""
         measured = fit.measure(images, spots, self.optics)
         cosine, sine = measured[:, fit.STRETCH_COS], measured[:, fit.STRETCH_SIN]
         stretch = np.hypot(cosine, sine)
-        penalties = 0.6 * self._pair_penalties(spots[:, HEIGHT] * np.exp(2 * spots[:, SIZE]))
+        light = spots[:, HEIGHT] * np.exp(2 * spots[:, SIZE])
+        penalties = 0.6 * self._pair_penalties(light)
         is_stretched = stretch**2 > 0.6 * penalties * measured[:, fit.STRETCH_VARIANCE]
-        rows = np.flatnonzero(is_stretched & (stretch > 3 * self.elongation))
+        is_bright = light > optics.height * max(1.4, np.exp(2.3 * optics.height_spread))
+        rows = np.flatnonzero(is_bright | (is_stretched & (stretch > 3 * self.elongation)))
         angle = np.arctan2(sine[rows], cosine[rows]) / 2
         apart = np.sqrt(2 * stretch[rows].clip(0.15, 0.8)) * np.exp(spots[rows, SIZE])
         halves = np.repeat(spots[rows, np.newaxis], 2, axis=1)
         halves[..., X] += np.outer(apart * np.cos(angle) * self.optics.sigma_x, [1, -1])
         halves[..., Y] += np.outer(apart * np.sin(angle) * self.optics.sigma_y, [1, -1])
-        halves[..., HEIGHT] *= 0.7
+        halves[..., HEIGHT] = np.where(is_bright, 0.55 * light, 0.7 * spots[:, HEIGHT])[rows, None]
         halves[..., SIZE] = 0
-        others = fit.try_splits(images, spots, rows, halves, penalties[rows], self.optics)
+        others = fit.try_splits(images, spots, rows, halves, penalties[rows], optics)
         return np.concatenate([spots, others])
 
-    def _refit_pairs(self, images: Images, spots: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    def _refit_pairs(
+        self, images: Images, spots: np.ndarray, pairs: np.ndarray, optics: Optics
+    ) -> np.ndarray:
         # Where single spots are elongated, two fits close together are one spot.
         closest = np.interp(self.elongation, [0.12, 0.45], [0, 3.2])
         penalties = np.where(self._separations(spots, pairs) < closest, np.inf, _MERGE_PENALTY)
-        return fit.refit_pairs(images, spots, pairs, penalties, self.optics)
+        return fit.refit_pairs(images, spots, pairs, penalties, optics)
 
     def _doubt_pairs(
         self, spots: np.ndarray, measured: np.ndarray, pairs: np.ndarray, savings: np.ndarray
@@ -213,9 +234,9 @@ class SpotFinder:
 
         apart = np.maximum(self._separations(spots, pairs), 0.7)
         shift = apart * self.optics.sigma_x * heights.min(axis=1) / heights.sum(axis=1)
-        for rows in pairs.T:
-            np.multiply.at(measured[:, fit.VARIANCE], rows, 1 + (1.6 / apart) ** 3)
-            np.add.at(measured[:, fit.VARIANCE], rows, (1 - chances) * shift**2 / 2)
+        blurred = measured[pairs.T, fit.VARIANCE] * (2 / apart) ** 3
+        blurred = 1 / (1 / blurred + 1 / (_WORST_PAIR_ERROR * self.optics.sigma_x) ** 2)
+        np.add.at(measured[:, fit.VARIANCE], pairs.T, blurred + (1 - chances) * shift**2 / 2)
         return support
 
     def _pair_penalties(self, light: np.ndarray) -> np.ndarray:

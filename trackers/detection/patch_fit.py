@@ -14,6 +14,7 @@ N_COLUMNS = 6
 _REACH = 3.0
 _LARGEST_SIZE = 0.9
 _SIZE_TAILS = 6.0
+_UNUSUAL_HEIGHTS = 0.01
 _MAX_ITERATIONS = 10
 _PLANE_TERMS = 3
 
@@ -31,6 +32,8 @@ class Optics(NamedTuple):
         Noise variance added by each unit of a spot's light.
     misfit : float
         Share of that light that counts as noise too, since real spots are not quite Gaussian.
+    height, height_spread : float
+        The height that fits are drawn to, unless infinite, and the deviation of its logarithm.
     """
 
     sigma_z: float
@@ -40,6 +43,8 @@ class Optics(NamedTuple):
     size_spread_z: float
     gain: float
     misfit: float
+    height: float = np.inf
+    height_spread: float = 1.0
 
 
 class Images(NamedTuple):
@@ -185,6 +190,7 @@ def fit_group(group: np.ndarray, optics: Optics, patch: Patch, own_background: b
         for spot in range(len(group)):
             cost += _size_prior(group[spot, SIZE], optics.size_spread)[0]
             cost += _size_prior(group[spot, SIZE_Z], optics.size_spread_z)[0]
+            cost += _height_prior(group[spot, HEIGHT], optics)[0]
         if cost > best_cost:
             for spot in range(len(group)):
                 for column in range(per_spot):
@@ -205,7 +211,11 @@ def fit_group(group: np.ndarray, optics: Optics, patch: Patch, own_background: b
                 pull = _size_prior(group[spot, column], spread)[1]
                 normal[row, row] += pull
                 step[row] -= pull * group[spot, column]
-            elif column != HEIGHT:
+            elif column == HEIGHT:
+                _, slope, curvature = _height_prior(group[spot, HEIGHT], optics)
+                normal[row, row] += curvature
+                step[row] -= slope
+            else:
                 # Positions are damped, not pulled.
                 normal[row, row] += 0.5 / optics.sigma_x**2
         gradient = step.copy()
@@ -229,6 +239,17 @@ def _size_prior(size: float, spread: float) -> tuple[float, float]:
     """Return the cost of a size, and its pull. Heavy tails allow the odd large spot."""
     excess = size**2 / (_SIZE_TAILS * spread**2)
     return _SIZE_TAILS * np.log1p(excess), 1 / (spread**2 * (1 + excess))
+
+
+@compiled
+def _height_prior(height: float, optics: Optics) -> tuple[float, float, float]:
+    """Return a height's cost, and half its slope and curvature. An odd height is left alone."""
+    if optics.height == np.inf:
+        return 0.0, 0.0, 0.0
+    oddness = np.log(height / optics.height) / optics.height_spread
+    usual = (1 - _UNUSUAL_HEIGHTS) * np.exp(-(oddness**2) / 2)
+    chance, scale = usual + _UNUSUAL_HEIGHTS, optics.height_spread * height
+    return -2 * np.log(chance), usual / chance * oddness / scale, usual / chance / scale**2
 
 
 @compiled

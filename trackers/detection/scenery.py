@@ -19,6 +19,10 @@ _SAMPLES = 11
 _FEW_FRAMES = 6
 # Mean squared score of structure in a single frame, above which it is worth subtracting.
 _VISIBLE = 0.6
+# A blur in spot sigmas, and the shares of a score's noise variance in it and in what it leaves.
+_SOFT_SIGMAS = 1.5
+_SOFT_NOISE = 1 / (1 + _SOFT_SIGMAS**2)
+_SHARP_NOISE = 1 + _SOFT_NOISE - 4 / (2 + _SOFT_SIGMAS**2)
 # The median of the square of a standard normal variable.
 _MEDIAN_SQUARE = 0.455
 
@@ -59,9 +63,19 @@ class Scenery:
         # Where the median holds little but its own noise, subtracting it would only add noise.
         energy = finder.grid.smooth(finder.scores(detail, self.variance) ** 2)
         self.own_noise = min(1.5 / len(self.samples), 1.0)
-        self.presence = np.clip((energy / self.own_noise - 1.3) / 1.5, 0, 1)
         self.coverage = float(np.mean(energy > _VISIBLE + 2 * self.own_noise))
-        self.detail = self.presence * detail
+        # The same goes for its sharp part alone, which haze and cell bodies lack.
+        soft = blur_in_plane(detail, _SOFT_SIGMAS * finder.optics.sigma_x)
+        sharp_energy = finder.grid.smooth(finder.scores(detail - soft, self.variance) ** 2)
+        presence, sharpness = (
+            self._beyond_noise(energy),
+            self._beyond_noise(sharp_energy / _SHARP_NOISE),
+        )
+        self.detail = presence * (soft + sharpness * (detail - soft))
+        self.presence = presence * (sharpness + (1 - sharpness) * _SOFT_NOISE**0.5)
+
+    def _beyond_noise(self, energy: np.ndarray) -> np.ndarray:
+        return np.clip((energy / self.own_noise - 1.3) / 1.5, 0, 1)
 
     def find(self, frame: np.ndarray, finder: SpotFinder) -> Found:
         """Fit the candidates that stand in front of the scenery."""

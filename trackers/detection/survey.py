@@ -16,6 +16,8 @@ from trackers.movie import Movie
 
 _LEAST_SPOTS = 3
 _CLEAR_SCORE = 4.0
+_ENOUGH_HEIGHTS = 50
+_ALIKE = 0.17
 # The share of white noise's response that is left once a smooth background is subtracted.
 _WHITE_RESPONSE = 0.96
 
@@ -72,6 +74,28 @@ def appearance_of(trials: Iterable[Found], finder: SpotFinder) -> Appearance:
         elongation=float(np.sqrt(max(1.5 * (least_stretch - 0.45 * error), 0))),
         brightness=float(np.median(spots[:, HEIGHT] * np.exp(2 * (spots[:, SIZE] - typical)))),
     )
+
+
+def shared_height(trials: list[Found], finder: SpotFinder) -> tuple[float, float] | None:
+    """Return the height of single spots and the deviation of its logarithm, if they are alike.
+
+    As many of the brightest spots as would overlap by chance are taken to be pairs. Any more widen
+    the deviation, and the answer is None if a bright single spot could pass for a pair.
+    """
+    from scipy.special import ndtri
+
+    spots, measured = map(np.concatenate, zip(*(found[:2] for found in trials), strict=True))
+    heights = spots[measured[:, SCORE] > max(_CLEAR_SCORE, 0.3 * finder.typical_score), HEIGHT]
+    if len(heights) < _ENOUGH_HEIGHTS:
+        return None
+    covered = len(heights) / len(trials) * finder.spot_area / np.prod(finder.frame_shape)
+    pairs = min(1.3 * covered, 0.2)
+    shares = np.array([0.16, 0.5, (1 - 2 * pairs) / (1 - pairs)])
+    low, typical, high = np.quantile(np.log(heights), shares * (1 - pairs))
+    spread = float(max(typical - low, (high - typical) / ndtri(shares[2]), 0.1))
+    # Noise misleads only in single frames, and where pairs are common a few errors are worth it.
+    most = np.hypot(_ALIKE + pairs, 1.2 / finder.typical_score)
+    return (float(np.exp(typical)), spread) if spread < most else None
 
 
 def rough_noise_excess(movie: Movie, finder: SpotFinder) -> float:

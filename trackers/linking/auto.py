@@ -10,10 +10,10 @@ from pydantic import Field
 from trackers.linking import confidence
 from trackers.linking.assignment import best_matching
 from trackers.linking.base import Linker
-from trackers.linking.belief import BIRTH, DEATH, DIRECTED, NOISE
+from trackers.linking.belief import DIRECTED, NOISE
+from trackers.linking.decision import likeliest_links, too_slight
 from trackers.linking.estimation import estimate_max_distance
 from trackers.linking.gating import nearby_pairs
-from trackers.linking.identity import untangled
 from trackers.linking.link_graph import Gates, Nodes
 from trackers.linking.track_model import Beliefs, FixedMotion, TrackModel
 from trackers.movie import Movie
@@ -77,6 +77,8 @@ class AutoLinker(Linker):
             for _ in range(2):
                 model = settled._fitted(sample, settled._gates(distance), model, 6).model
                 distance = min(_reach(model, sample.radius), widest)
+            # Where there is room, a rare long step costs little to allow for.
+            distance = max(distance, min(1.5 * distance, sample.crowded_distance() / 5))
         gates, motion = settled._gates(round(distance, 2)), model.motion
         steps = np.sqrt(motion.variances[:, 0]).round(3).tolist()
         return settled.filled(
@@ -103,8 +105,14 @@ class AutoLinker(Linker):
             beliefs.add_gaps()
         for _ in with_progress(range(2), "Linking", 2):
             beliefs.propagate(2)
-        sources, targets, chances = _likeliest_links(beliefs)
-        tracks = component_labels(len(nodes), sources, targets)[sources]
+        sources, targets, chances = likeliest_links(beliefs)
+        is_noise = beliefs.tallies.nodes[:, NOISE] >= 0.5
+        labels = component_labels(len(nodes), sources, targets)
+        if {"spot_probability", "quality"} <= set(detections.spots):
+            qualities = pd.to_numeric(detections.spots["quality"], errors="coerce")
+            is_noise |= too_slight(qualities.to_numpy(float), labels, sources)
+            sources, targets, chances = (a[~is_noise[sources]] for a in (sources, targets, chances))
+        tracks = labels[sources]
         features = confidence.link_features(nodes, sources, targets, chances, tracks)
         chances = confidence.link_confidence(features)
         if self.split or self.merge:
@@ -116,7 +124,7 @@ class AutoLinker(Linker):
         by_track = confidence.track_confidence(chances, track_ids.iloc[sources].to_numpy(np.int64))
         spots = result.spots.assign(track_confidence=track_ids.map(by_track).astype(float))
         if "spot_probability" in spots:
-            spots = spots[track_ids.notna() | (beliefs.tallies.nodes[:, NOISE] < 0.5)]
+            spots = spots[track_ids.notna() | ~is_noise]
         return replace(result, spots=spots)
 
     def _gates(self, distance: float) -> Gates:
@@ -173,14 +181,3 @@ def _reach(model: TrackModel, radius: float) -> float:
     tails[DIRECTED] = min(tails[DIRECTED], 3.2)
     reach = np.linalg.norm(motion.drifts, axis=1) + tails * deviations
     return float(max(reach[motion.shares > 0.01].max(), 2 * radius))
-
-
-def _likeliest_links(beliefs: Beliefs) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Choose the links that get the most spots' predecessors and successors right, on average."""
-    edges, chances = beliefs.edges, beliefs.tallies.nodes
-    linked = beliefs.by_mode().sum(axis=1)
-    unlinked = (chances[:, DEATH] + chances[:, NOISE])[edges.sources]
-    unlinked += (chances[:, BIRTH] + chances[:, NOISE])[edges.targets]
-    chosen = best_matching(edges.sources, edges.targets, unlinked - 2 * linked)
-    chosen, linked = untangled(beliefs.nodes, edges, linked, chosen)
-    return edges.sources[chosen], edges.targets[chosen], linked[chosen]

@@ -1,15 +1,17 @@
 """Belief propagation over all possible links of a movie at once.
 
 Each spot is noise, or has at most one link in and one out. Each link is off, or on in one mode of
-motion. The last mode is directed: there a step also predicts the next one. Messages are odds
-against "off", one per link and mode in each direction of time.
+motion. The last mode is directed: there the steps so far also predict the next. Messages are
+odds against "off", one per link and mode in each direction of time.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from trackers.linking.link_graph import Edges
+from trackers.linking import courses
+from trackers.linking.courses import N_MOMENTS, Dynamics
+from trackers.linking.link_graph import Edges, Observed
 from trackers.runtime import compiled, inlined
 
 N_MODES = 4
@@ -39,15 +41,6 @@ class Motion(NamedTuple):
     persistence: float
     shares: np.ndarray
     transitions: np.ndarray
-
-
-class Observed(NamedTuple):
-    """The arrays of `Nodes` that compiled code needs."""
-
-    frames: np.ndarray
-    positions: np.ndarray
-    variances: np.ndarray
-    is_3d: bool
 
 
 class Weights(NamedTuple):
@@ -103,10 +96,9 @@ def step_moments(
     """
     sums = np.zeros((N_MODES, 9))
     for edge in range(len(beliefs)):
-        elapsed = observed.frames[edges.targets[edge]] - observed.frames[edges.sources[edge]]
         for mode in range(N_MODES):
             if beliefs[edge, mode] > 1e-4:
-                x, y, z, lateral, axial, _ = _step(observed, edges, motion, edge, mode)
+                x, y, z, lateral, axial, elapsed = _step(observed, edges, motion, edge, mode)
                 flat = beliefs[edge, mode] * elapsed / lateral
                 deep = beliefs[edge, mode] * elapsed / axial
                 terms = (
@@ -130,13 +122,18 @@ def sweep(
     observed: Observed,
     edges: Edges,
     motion: Motion,
+    dynamics: Dynamics,
     weights: Weights,
     likelihoods: np.ndarray,
     forward: np.ndarray,
     backward: np.ndarray,
+    runs: np.ndarray,
     with_time: bool,
 ) -> Tallies:
-    """Update the messages, each of shape (edges, modes), at every node in or against time."""
+    """Update the messages, each of shape (edges, modes), at every node in or against time.
+
+    With time, `runs` is updated too: each edge's course (see `courses`), were it directed.
+    """
     n_nodes = len(observed.frames)
     tallies = Tallies(np.empty((n_nodes, 3)), np.zeros((N_MODES, N_MODES)), np.zeros(2))
     # Directed to directed is the one transition that depends on both steps.
@@ -146,6 +143,7 @@ def sweep(
     most_edges = max(np.diff(edges.in_starts).max(), np.diff(edges.out_starts).max())
     continued_in, continued_out = np.empty((2, most_edges))
     outgoing = np.empty((most_edges, N_MODES))
+    course, fresh = np.zeros((2, 3, N_MOMENTS), np.float32)
 
     for visit in range(n_nodes):
         node = visit if with_time else n_nodes - 1 - visit
@@ -171,8 +169,11 @@ def sweep(
             any_past += arriving[mode]
             any_future += motion.shares[mode] * leaving[mode]
 
+        courses.start(fresh, observed, dynamics, node)
         for j in range(n_out):
-            continued_out[j] = 0.0
+            after, continued_out[j] = first_out + j, 0.0
+            if with_time:
+                courses.follow(fresh, runs[after], observed, dynamics, node, edges.targets[after])
         continued = products = squares = 0.0
         for i in range(n_in):
             before, continued_in[i] = edges.in_edges[first_in + i], 0.0
@@ -181,14 +182,22 @@ def sweep(
             past = _step(observed, edges, motion, before, DIRECTED)
             for j in range(n_out):
                 after = first_out + j
-                future = _step(observed, edges, motion, after, DIRECTED)
-                density = _continuation(past, future, observed, motion, node)
-                factor = keeps_going * weights.edge[after] * density
+                factor = keeps_going * weights.edge[after]
+                factor *= courses.follow(
+                    runs[before], course, observed, dynamics, node, edges.targets[after]
+                )
+                if factor == 0:
+                    continue
+                support = factor * forward[before, DIRECTED]
                 continued_in[i] += factor * backward[after, DIRECTED]
-                continued_out[j] += factor * forward[before, DIRECTED]
-                both = factor * forward[before, DIRECTED] * backward[after, DIRECTED]
+                continued_out[j] += support
+                if with_time:
+                    so_far = continued_out[j] + likelihoods[after, DIRECTED] * into[DIRECTED]
+                    courses.blend(runs[after], course, support / (so_far + 1e-300))
+                both = support * backward[after, DIRECTED]
+                future = _step(observed, edges, motion, after, DIRECTED)
                 continued += both
-                if past[5] == 1.0 and future[5] == 1.0:
+                if past[5] == future[5] == 1:
                     shared_noise = observed.variances[node, 0]
                     products += both * (
                         past[0] * future[0] + past[1] * future[1] + 2 * shared_noise
@@ -237,24 +246,20 @@ def sweep(
     return tallies
 
 
-Step = tuple[float, float, float, float, float, float]
+Step = tuple[float, float, float, float, float, int]
 
 
 @inlined
 def _step(observed: Observed, edges: Edges, motion: Motion, edge: int, mode: int) -> Step:
-    """Return x, y and z of a step less its drift, their variances, and the reach of its memory.
-
-    The memory is the sum of the correlations of one end's velocity with each frame's step.
-    """
+    """Return x, y and z of a step less its drift, their variances, and the frames that it takes."""
     source, target = edges.sources[edge], edges.targets[edge]
     elapsed = observed.frames[target] - observed.frames[source]
-    growth, memory = float(elapsed), 1.0
+    growth = float(elapsed)
     if mode == DIRECTED:
         correlation = 1.0
         for lag in range(1, elapsed):
             correlation *= motion.persistence
             growth += 2 * (elapsed - lag) * correlation
-            memory += correlation
     positions, noise = observed.positions, observed.variances
     return (
         positions[target, 0] - positions[source, 0] - elapsed * motion.drifts[mode, 0],
@@ -262,24 +267,7 @@ def _step(observed: Observed, edges: Edges, motion: Motion, edge: int, mode: int
         positions[target, 2] - positions[source, 2] - elapsed * motion.drifts[mode, 2],
         growth * motion.variances[mode, 0] + noise[source, 0] + noise[target, 0],
         growth * motion.variances[mode, 1] + noise[source, 1] + noise[target, 1],
-        memory,
-    )
-
-
-@inlined
-def _continuation(past: Step, future: Step, observed: Observed, motion: Motion, node: int) -> float:
-    """Return the density of a directed step, given the directed step before it."""
-    coupling = motion.persistence * past[5] * future[5]
-    flat = coupling * motion.variances[DIRECTED, 0] - observed.variances[node, 0]
-    deep = coupling * motion.variances[DIRECTED, 1] - observed.variances[node, 1]
-    flat_gain, deep_gain = flat / past[3], deep / past[4]
-    return _density(
-        future[0] - flat_gain * past[0],
-        future[1] - flat_gain * past[1],
-        future[2] - deep_gain * past[2],
-        future[3] - flat_gain * flat,
-        future[4] - deep_gain * deep,
-        observed.is_3d,
+        elapsed,
     )
 
 

@@ -12,16 +12,16 @@ from trackers.linking.gating import nearby_pairs
 from trackers.linking.link_graph import Nodes
 
 WEIGHTS = {
-    "constant": 2.64,
-    "belief": 0.33,
-    "crowding": -0.46,
-    "loose_ends": -2.5,
-    "brightness_change": -2.79,
-    "gap": -0.28,
-    "doubt": -0.27,
+    "constant": 2.42,
+    "belief": 0.39,
+    "crowding": -2.78,
+    "loose_ends": -0.95,
+    "brightness_change": -2.58,
+    "gap": -0.04,
+    "doubt": -0.33,
 }
 # Wrong links come in clusters, so a track is right more often than their product would have it.
-TRACK_EXPONENT = 0.63
+TRACK_EXPONENT = 0.64
 
 
 def link_features(

@@ -15,6 +15,7 @@ _LEAST_GAP_CHANCE = 1e-3
 # For spots whose detector gave no probability or precision.
 _ASSUMED_PROBABILITY = 0.9
 _ASSUMED_PRECISION = 0.1
+_LEAST_WORTH = 0.25
 _PROBABILITY_CLASSES = np.array([0.01, 0.03, 0.1, 0.3, 0.6, 0.9, 0.99])
 N_CLASSES = len(_PROBABILITY_CLASSES) + 1
 
@@ -83,8 +84,13 @@ class Nodes:
     def __len__(self) -> int:
         return len(self.frames)
 
+    def worth(self) -> float:
+        """Return the number of nodes, counting a doubtful one as only part of one."""
+        return float(np.maximum(self.probability, _LEAST_WORTH).sum())
+
     def sample(self, count: int) -> "Nodes":
         """Return about `count` nodes from the middle of the movie, together in space and time."""
+        count = int(count * len(self) / max(self.worth(), 1))
         if len(self) <= count:
             return self
         first, last = self.frames[[(len(self) - count) // 2, (len(self) + count) // 2]]
@@ -115,7 +121,7 @@ class Nodes:
     def crowded_distance(self) -> float:
         """Return the distance within which a frame has several candidates by chance alone."""
         area = np.prod(np.ptp(self.positions[:, :2], axis=0))
-        per_frame = len(self) / len(np.unique(self.frames))
+        per_frame = self.worth() / len(np.unique(self.frames))
         return float(np.sqrt(4 * area / (np.pi * per_frame))) if area and per_frame > 10 else np.inf
 
     def near_border(self, margin: float) -> np.ndarray:
@@ -125,6 +131,15 @@ class Nodes:
             np.minimum(lateral - lateral.min(axis=0), lateral.max(axis=0) - lateral).min(axis=1)
             < margin
         )
+
+
+class Observed(NamedTuple):
+    """The arrays of `Nodes` that compiled code needs."""
+
+    frames: np.ndarray
+    positions: np.ndarray
+    variances: np.ndarray
+    is_3d: bool
 
 
 class Edges(NamedTuple):
@@ -181,7 +196,7 @@ def gap_pairs(
     """Return the rows of the links worth offering across missed frames.
 
     `ending` and `starting`, shape (nodes,), are the chances that a track ends or starts there. The
-    longer a gap, the likelier both must be, which keeps doubtful spots from flooding the graph.
+    longer or wider a gap, the likelier both must be, so that doubtful spots cannot flood the graph.
     """
     frames, positions = nodes.frames, nodes.positions
     found = [np.empty((2, 0), np.int64)]
@@ -198,7 +213,10 @@ def gap_pairs(
             steps,
         )
         rows = np.array([ends[near.sources], starts[near.targets]])
-        found.append(rows[:, ending[rows[0]] * starting[rows[1]] > least])
+        remoteness = np.maximum(16 * near.squared_distances / gates.gap_distance**2, 1)
+        found.append(
+            rows[:, ending[rows[0]] * starting[rows[1]] > np.minimum(least * remoteness, 0.1)]
+        )
     sources, targets = np.hstack(found)
     return sources, targets
 

@@ -6,11 +6,21 @@ import numpy as np
 
 from trackers.linking import belief
 from trackers.linking.belief import BIRTH, DEATH, DIRECTED, N_MODES, NOISE, Motion, Tallies, Weights
-from trackers.linking.link_graph import N_CLASSES, Edges, Gates, Nodes, gap_pairs, step_edges
+from trackers.linking.courses import N_MOMENTS, Dynamics
+from trackers.linking.link_graph import (
+    N_CLASSES,
+    Edges,
+    Gates,
+    Nodes,
+    Observed,
+    gap_pairs,
+    step_edges,
+)
 
 # The chance that a spot is lost while another covers it.
 _HIDDEN_MISS = 0.3
 _PRIOR_SPOTS = 20
+_HOPELESS_GAP = 1e-4
 _LEAST_VARIANCE = 0.02**2
 
 
@@ -62,9 +72,7 @@ class Beliefs:
 
     def __init__(self, nodes: Nodes, gates: Gates, model: TrackModel) -> None:
         self.nodes, self.gates, self.model = nodes, gates, model
-        self.observed = belief.Observed(
-            nodes.frames, nodes.positions, nodes.variances, nodes.ndim == 3
-        )
+        self.observed = Observed(nodes.frames, nodes.positions, nodes.variances, nodes.ndim == 3)
         self.density = nodes.density(3 * gates.max_distance)
         self.at_border = nodes.near_border(gates.max_distance / 3).astype(np.int64)
         self.has_gaps = False
@@ -73,15 +81,20 @@ class Beliefs:
     def _use(self, edges: Edges) -> None:
         self.edges = edges
         self.forward, self.backward = np.ones((2, len(edges.sources), N_MODES), np.float32)
+        self.runs = np.zeros((len(edges.sources), 3, N_MOMENTS), np.float32)
 
     def propagate(self, rounds: int) -> None:
         """Sweep forwards and backwards through time, `rounds` times."""
-        weights = self._weights()
-        graph = self.observed, self.edges, self.model.motion
+        weights, motion = self._weights(), self.model.motion
+        graph = self.observed, self.edges, motion
+        dynamics = Dynamics.of(
+            motion.drifts[DIRECTED], motion.variances[DIRECTED], motion.persistence
+        )
+        messages = self.forward, self.backward, self.runs
         likelihoods = belief.step_likelihoods(*graph, weights.edge)
         for sweep in range(2 * rounds):
             self.tallies: Tallies = belief.sweep(
-                *graph, weights, likelihoods, self.forward, self.backward, sweep % 2 == 0
+                *graph, dynamics, weights, likelihoods, *messages, sweep % 2 == 0
             )
 
     def by_mode(self) -> np.ndarray:
@@ -93,13 +106,20 @@ class Beliefs:
         """Drop the hopeless steps, and offer gaps wherever a track may end and another start."""
         chances, kept = self.tallies.nodes, self.by_mode().sum(axis=1) > 1e-6
         # A doubtful spot that looks like noise now may yet be rescued by a gap to a solid one.
-        is_loose = chances[:, NOISE] * self.nodes.probability
+        is_loose = chances[:, NOISE] * np.minimum(
+            self.nodes.probability, 1 / (1 + self._noise_odds())
+        )
         ending, starting = chances[:, DEATH] + is_loose, chances[:, BIRTH] + is_loose
         sources, targets = gap_pairs(self.nodes, ending, starting, self.gates)
         sources = np.concatenate([self.edges.sources[kept], sources])
         targets = np.concatenate([self.edges.targets[kept], targets])
         self._use(Edges.between(self.nodes, sources, targets))
         self.has_gaps = True
+        # Most gaps are ruled out at once, and would only slow the rest.
+        self.propagate(1)
+        edges = self.edges
+        kept = (self.by_mode().sum(axis=1) > _HOPELESS_GAP) | ~edges.misses.any(axis=1)
+        self._use(Edges.between(self.nodes, edges.sources[kept], edges.targets[kept]))
 
     def learn(self, iterations: int, fixed: "FixedMotion") -> None:
         """Alternate propagation with re-estimation of the model, but for its `fixed` parts."""
@@ -122,12 +142,19 @@ class Beliefs:
         goes_on = (1 - death[edges.sources]) * np.exp(edges.misses @ chances) * returns
         if not self.has_gaps:
             birth, death = birth + model.goes_dark, death + model.goes_dark
+        noise = self._noise_odds()
+        # More trust means more spots, and so more chance encounters; else trust would feed itself.
+        density = self.density * np.sum(1 / (1 + noise)) / nodes.probability.sum()
         return Weights(
-            noise=(1 - nodes.probability) / (nodes.probability * model.trust[nodes.classes]),
+            noise=noise,
             birth=np.where(is_first, 1, birth),
             death=np.where(is_last, 1, death),
-            edge=goes_on * self._likeness() / self.density[edges.targets],
+            edge=goes_on * self._likeness() / density[edges.targets],
         )
+
+    def _noise_odds(self) -> np.ndarray:
+        probability = self.nodes.probability
+        return (1 - probability) / (probability * self.model.trust[self.nodes.classes])
 
     def _likeness(self) -> np.ndarray:
         """Return how much better each source predicts its target's brightness than chance does."""
@@ -136,12 +163,18 @@ class Beliefs:
         source, target = scaled[self.edges.sources], scaled[self.edges.targets]
         left = 1 - correlation**2
         exponent = (target**2 - (target - correlation * source) ** 2 / left) / 2
-        return 0.08 + 0.92 * np.exp(np.minimum(exponent, 1)) / left**0.5
+        likeness = 0.08 + 0.92 * np.exp(np.minimum(exponent, 1)) / left**0.5
+        # Peaks of noise are all about as bright as the threshold, which is no sign of kinship.
+        return likeness ** self.nodes.probability[np.array(self.edges[:2])].max(axis=0)
 
     def _brightness(self, linked: np.ndarray) -> tuple[float, float, float]:
+        rows = np.array(self.edges[:2])
+        ends, linked = (
+            self.nodes.brightness[rows],
+            linked * self.nodes.probability[rows].prod(axis=0),
+        )
         if linked.sum() < 30:
             return self.model.brightness
-        ends = self.nodes.brightness[np.array([self.edges.sources, self.edges.targets])]
         covariance = np.cov(ends, aweights=linked, ddof=0)
         variance = covariance.trace() / 2 + 1e-3
         correlation = np.clip(covariance[0, 1] / variance, 0, 0.95)
@@ -163,12 +196,18 @@ class Beliefs:
             np.bincount(nodes.classes, each, N_CLASSES) for each in (None, nodes.probability, real)
         )
         said = (said + 1e-6) / (sizes + 2e-6)
-        found = (found + _PRIOR_SPOTS * said) / (sizes + _PRIOR_SPOTS)
+        # Where far fewer spots form tracks than were expected, the best candidates are suspect too.
+        overall = min(real.sum() / nodes.probability.sum(), 1)
+        expected = overall * said / (overall * said + 1 - said)
+        found = (found + _PRIOR_SPOTS * expected) / (sizes + _PRIOR_SPOTS)
+        trust = found * (1 - said) / ((1 - found) * said)
+        # Left to itself, trust in pure noise would take very many rounds to fade.
+        trust *= np.minimum(trust / model.trust, 1) ** 2
         model = replace(
             model,
             birth=rate(BIRTH, nodes.frames > nodes.frames[0]),
             death=rate(DEATH, nodes.frames < nodes.frames[-1]),
-            trust=np.clip(found * (1 - said) / ((1 - found) * said), 0.02, 10),
+            trust=np.clip(trust, 0.02, 10),
         )
         if not self.has_gaps:
             return model
