@@ -68,6 +68,16 @@ class TestCnn:
         np.testing.assert_allclose(np.column_stack(Classifier()(patches)), expected, atol=1e-3)
         assert to_onnx(from_onnx(content)) == content
 
+    def test_the_odds_allow_for_examples_that_were_left_out(self, torch, tmp_path):
+        from trackmate_compare.training.network import fit
+
+        blank = np.zeros((2, *PATCH_SHAPE), np.float32)
+        examples = Examples(blank, np.array([True, False]), np.zeros((2, 2)))
+        trained = fit(examples, start=None, steps=150, learning_rate=0.01, seed=0, others_kept=0.25)
+        (tmp_path / "own.onnx").write_bytes(trained)
+        log_odds, _ = Classifier(tmp_path / "own.onnx")(blank)
+        np.testing.assert_allclose(log_odds, np.log(1 / 4), atol=0.15)
+
     def test_the_shipped_weights_suit_their_training_scenes(self):
         examples = Examples.joined(map(shipped.scene_examples, range(6)))
         log_odds, _ = Classifier()(examples.patches.astype(np.float32))

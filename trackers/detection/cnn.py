@@ -14,13 +14,15 @@ from trackers.detection.peaks import as_volume
 from trackers.errors import SpotlinkError
 from trackers.runtime import compiled, vectorised
 
-FORMAT_VERSION = "1"
+FORMAT_VERSION = "2"
 VERSION_KEY = "spotlink_classifier"
 PATCH_SHAPE = (len(Layers._fields), 16, 16)
 # Patches are resampled so that a spot of the expected size has this sigma, in patch pixels.
 PATCH_SIGMA = 1.5
 
 _BATCH = 256
+# As a share of the widest spread among the layers. A still spot with no noise leaves no residual.
+_LEAST_UNIT = 0.03
 
 
 class Classifier:
@@ -39,7 +41,7 @@ class Classifier:
         if not stored or VERSION_KEY not in stored:
             raise SpotlinkError(f"{path} is damaged, or not an .onnx model from spotlink train.")
         if stored[VERSION_KEY] != FORMAT_VERSION:
-            raise SpotlinkError(f"{path} is from a newer spotlink. Upgrade to read it.")
+            raise SpotlinkError(f"{path} is from another version of spotlink. Train it again.")
 
     def __call__(self, patches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Judge patches from `cut_patches`.
@@ -61,7 +63,7 @@ class Classifier:
 def cut_patches(layers: Layers, positions: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
     """Cut a patch around each position from each layer, free of the camera's gain and offset.
 
-    In 3D a patch is the mean over the spot's depth.
+    In 3D a patch is the mean over the spot's depth. What lies outside the image is 0.
 
     Parameters
     ----------
@@ -73,7 +75,7 @@ def cut_patches(layers: Layers, positions: np.ndarray, sigmas: np.ndarray) -> np
 
     Returns
     -------
-    ndarray of float32, shape (n, 4, 16, 16)
+    ndarray of float32, shape (n, 6, 16, 16)
     """
     centres = np.zeros((len(positions), 3))
     centres[:, 3 - len(sigmas) :] = positions
@@ -83,9 +85,18 @@ def cut_patches(layers: Layers, positions: np.ndarray, sigmas: np.ndarray) -> np
     pixels = patches.reshape(len(positions), len(layers), math.prod(PATCH_SHAPE[1:]))
     pixels -= pixels.mean(axis=2, keepdims=True)
     spreads = np.sqrt(np.einsum("nlp,nlp->nl", pixels, pixels) / pixels.shape[2])
-    # One scale for all but the raw frame shows how much of the foreground is new in it.
-    spreads[:, 1:] = spreads[:, 1:].max(axis=1, keepdims=True)
-    pixels /= np.maximum(spreads, 1e-20)[..., np.newaxis]
+    spreads = np.maximum(spreads, 1e-20)
+    # The residual is the unit. Layers with far more in them are compressed, but still show that.
+    unit = np.maximum(spreads[:, :1], _LEAST_UNIT * spreads.max(axis=1, keepdims=True))
+    pixels *= (np.arcsinh(spreads / unit) / spreads)[..., np.newaxis]
+    # A spot's mirror image would pass for a neighbour, and draw it to the edge.
+    offsets = np.arange(PATCH_SHAPE[-1]) - (PATCH_SHAPE[-1] - 1) / 2
+    samples = centres[:, 1:, np.newaxis] + steps[1:, np.newaxis] * offsets
+    outside = (samples < -0.5) | (samples > np.reshape(layers.frame.shape[-2:], (2, 1)) - 0.5)
+    cut, rows = np.nonzero(outside[:, 0])
+    patches[cut, :, rows] = 0
+    cut, columns = np.nonzero(outside[:, 1])
+    patches[cut, :, :, columns] = 0
     return patches
 
 
@@ -126,28 +137,39 @@ def _resample(
 ) -> None:
     depth, height, width = volumes[0].shape
     size = patches.shape[2]
-    z_taps, taps = int(np.ceil(steps[0])) + 1, int(np.ceil(max(steps[1], steps[2]))) + 1
+    # Loops this short cost more than their work, so taps are taken three at a time.
+    z_taps, taps = int(np.ceil(steps[0])) + 1, 3 * (int(np.ceil(max(steps[1], steps[2]))) // 3 + 1)
     # Unsigned indices spare numba a test for negative ones.
     zs, z_weights = np.empty((z_taps, 1), np.uint32), np.empty((z_taps, 1), np.float32)
     ys, y_weights = np.empty((taps, size), np.uint32), np.empty((taps, size), np.float32)
     xs, x_weights = np.empty((taps, size), np.uint32), np.empty((taps, size), np.float32)
-    line = np.empty(width, np.float32)
+    rows = len(volumes) * size
+    lines = np.empty((width, rows), np.float32)
     for n in range(len(centres)):
         _box_taps(centres[n, 0], steps[0], depth, zs, z_weights)
         _box_taps(centres[n, 1], steps[1], height, ys, y_weights)
         _box_taps(centres[n, 2], steps[2], width, xs, x_weights)
         left, right = np.uint64(xs.min()), np.uint64(xs.max() + 1)
+        lines[left:right] = 0
         for layer in range(len(volumes)):
             volume = volumes[layer]
-            for y in range(size):
-                for column in range(left, right):
-                    line[column] = 0
-                for k in range(z_taps):
-                    for j in range(taps):
-                        weight, z, row = z_weights[k, 0] * y_weights[j, y], zs[k, 0], ys[j, y]
-                        if weight > 0:
-                            for column in range(left, right):
-                                line[column] += weight * volume[z, row, column]
-                for i in range(taps):
-                    for x in range(size):
-                        patches[n, layer, y, x] += x_weights[i, x] * line[xs[i, x]]
+            for k in range(z_taps):
+                z, share = zs[k, 0], z_weights[k, 0]
+                for j in range(0, taps if share > 0 else 0, 3):
+                    for y in range(size):
+                        a, b, c = y_weights[j, y], y_weights[j + 1, y], y_weights[j + 2, y]
+                        a, b, c, at = share * a, share * b, share * c, np.uint64(layer * size + y)
+                        top, middle, bottom = ys[j, y], ys[j + 1, y], ys[j + 2, y]
+                        for x in range(left, right):
+                            total = lines[x, at] + a * volume[z, top, x]
+                            total += b * volume[z, middle, x]
+                            lines[x, at] = total + c * volume[z, bottom, x]
+        patch = patches[n].reshape(rows, size)
+        for i in range(0, taps, 3):
+            for x in range(size):
+                a, b, c = x_weights[i, x], x_weights[i + 1, x], x_weights[i + 2, x]
+                first, second, third = xs[i, x], xs[i + 1, x], xs[i + 2, x]
+                for row in range(rows):
+                    total = patch[row, x] + a * lines[first, row]
+                    total += b * lines[second, row]
+                    patch[row, x] = total + c * lines[third, row]

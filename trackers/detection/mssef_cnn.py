@@ -1,5 +1,6 @@
 """The detector of Dmitrieva et al.: candidates from a multi-scale filter, pruned by a CNN."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from itertools import chain
@@ -9,11 +10,13 @@ from typing import Annotated, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 from pydantic import Field
+from scipy.special import expit, logit
 
 from trackers.detection import mssef
 from trackers.detection.background import Layers, RunningBackground
 from trackers.detection.base import Detector, spot_table
 from trackers.detection.cnn import Classifier, cut_patches
+from trackers.detection.confirmation import confirmed_log_odds
 from trackers.detection.distinct import blob_response
 from trackers.detection.estimation import (
     FALLBACK_SIGMA,
@@ -23,7 +26,8 @@ from trackers.detection.estimation import (
     white_response,
 )
 from trackers.movie import Movie
-from trackers.runtime import parallel_map, with_progress
+from trackers.result import Result
+from trackers.runtime import parallel_map, thread_count, with_progress
 from trackers.settings import Length, Listed
 
 _SAMPLED_PIXELS = 500_000
@@ -35,9 +39,14 @@ _FAINT_SHARE, _FAINT_POWER = 0.35, 4
 # In thresholds: so far above the noise, a spot is plain to see whatever else is in the movie.
 _NEVER_FAINT = 8
 _SURE = 0.98
+# The least score that the adjacent frames can lift to a spot's.
+_DOUBTFUL = 0.03
+# Each run of frames that a thread takes repeats a few backgrounds at its ends, so it is long,
+# though not so long with large frames that an interrupt has to wait.
+_RUN_FRAMES, _RUN_PIXELS = (12, 50), 13_000_000
 _LEAST_SIGMA = 0.6
 # Two spots closer than this many sigmas show as one.
-_RESOLUTION = 1.8
+_RESOLUTION = 1.4
 _SAME_CANDIDATE = 0.7
 # A microscope's spots are longer along z than across, and reach into the next slices.
 _AXIAL_STRETCH, _LEAST_AXIAL_RADIUS = 1.5, 1.6
@@ -77,6 +86,9 @@ class MssefCnnDetector(Detector):
     )
     cnn: bool = Field(True, description="Prune the candidates with the CNN.")
     min_score: float = Field(0.4, ge=0, le=1, description="Least CNN score of a spot.")
+    confirm: bool = Field(
+        True, description="Score a spot higher if others continue it in time, and lower if not."
+    )
     typical_quality: float | None = Field(
         None, ge=0, description="Quality of a clear spot. Far fainter ones score lower; 0 for none."
     )
@@ -121,22 +133,31 @@ class MssefCnnDetector(Detector):
         """Return what MSSEF proposes in one frame. Needs settings from `estimate`."""
         assert self.threshold is not None
         layers, sigmas = background.layers(index), self._scale_sigmas(background.movie)
-        # A slow spot's change peaks to one side of it, which the CNN corrects only in y and x.
-        images = [layers.foreground, layers.change][: 2 if background.movie.ndim == 2 else 1]
+        # A slow spot's residual peaks to one side of it, which the CNN corrects only in y and x.
+        images = [layers.foreground, layers.residual][: 2 if background.movie.ndim == 2 else 1]
         found = [mssef.candidates(i, sigmas, self.mask_factor, self.threshold) for i in images]
         positions, quality = map(np.concatenate, zip(*found, strict=True))
         distinct = mssef.strongest_apart(positions / sigmas[0], quality, _SAME_CANDIDATE)
         return Candidates(positions[distinct], quality[distinct], layers)
 
     def _detect(self, movie: Movie) -> pd.DataFrame:
-        background = self.running_background(movie)
-        spots_in = self.spot_finder(background)
-        blocks = parallel_map(lambda block: list(map(spots_in, block)), background.blocks)
-        frames = with_progress(chain.from_iterable(blocks), "Detecting", len(movie))
-        return spot_table(movie, frames, ("quality", "score") if self.cnn else ("quality",))
+        confirms = self.cnn and self.confirm
+        lenient = self.model_copy(update={"min_score": min(self.min_score, _DOUBTFUL)})
+        spots_in = (lenient if confirms else self).spot_finder(self.running_background(movie))
+        runs = parallel_map(lambda run: list(map(spots_in, run)), _runs(movie))
+        frames = with_progress(chain.from_iterable(runs), "Detecting", len(movie))
+        spots = spot_table(movie, frames, ("quality", "score") if self.cnn else ("quality",))
+        if not confirms:
+            return spots
+        candidates = Result(spots.assign(radius=self.radius), calibration=movie.calibration)
+        scores = expit(confirmed_log_odds(candidates, logit(spots["score"].to_numpy()), len(movie)))
+        return spots.assign(score=scores)[scores >= self.min_score]
 
     def spot_finder(self, background: RunningBackground) -> Callable[[int], np.ndarray]:
-        """Return a function from a frame's number to its ([z,] y, x, quality[, score]) rows."""
+        """Return a function from a frame's number to its ([z,] y, x, quality[, score]) rows.
+
+        These are not yet confirmed by the spots of other frames.
+        """
         classify = Classifier(self.model) if self.cnn else None
         sigmas, size = self.spot_sigmas(background.movie), background.movie.frame_shape
         faint = min(
@@ -150,7 +171,7 @@ class MssefCnnDetector(Detector):
                 log_odds, shifts = classify(cut_patches(layers, positions, sigmas))
                 if faint > 0:
                     log_odds += _FAINT_POWER * np.log((quality / faint).clip(1e-6, 1))
-                scores = (1 + np.tanh(log_odds / 2)) / 2
+                scores = expit(log_odds)
                 positions[:, -2:] += shifts * sigmas[-2:]
                 # Of two sure candidates for one spot, the one that moved less is placed better.
                 merit = scores - 0.2 * np.linalg.norm(shifts, axis=1)
@@ -168,30 +189,36 @@ class MssefCnnDetector(Detector):
         sigma = 2.0
         for _ in range(3):
             background = self.running_background(movie, sigma)
-            layers = list(parallel_map(background.layers, _sampled(movie)))
-            assumed, sigma = sigma, estimate_spot_sigma([layer.foreground for layer in layers])
+            foregrounds = list(parallel_map(background.foreground, _sampled(movie)))
+            assumed, sigma = sigma, estimate_spot_sigma(foregrounds)
             # Spots much larger than assumed were partly taken for background.
             if sigma < 1.1 * assumed:
                 break
-        moving = estimate_spot_sigma([layer.change for layer in layers])
+        moving = estimate_spot_sigma(list(parallel_map(background.change, _sampled(movie))))
         return moving if moving != FALLBACK_SIGMA and 0.5 * sigma < moving < sigma else sigma
 
     def _estimate_threshold(self, movie: Movie) -> float:
         background, sigmas = self.running_background(movie), self._scale_sigmas(movie)[0]
-        layers = list(parallel_map(background.layers, _sampled(movie)))
-        responses = [blob_response(layer.foreground, sigmas) for layer in layers]
-        white = white_response(
-            partial(blob_response, sigmas=sigmas), [each.frame for each in layers]
-        )
+        foregrounds = parallel_map(background.foreground, _sampled(movie))
+        responses = [blob_response(foreground, sigmas) for foreground in foregrounds]
+        frames = [movie[index] for index in _sampled(movie)]
+        white = white_response(partial(blob_response, sigmas=sigmas), frames)
         # Without noise, only rounding and the filter's own ripples are left to stay above.
         ripples = 3e-3 * max(float(response.max()) for response in responses)
-        floor = ripples + 1e-5 * max(float(np.abs(layer.frame).max()) for layer in layers) + 1e-12
+        floor = ripples + 1e-5 * max(float(np.abs(frame).max()) for frame in frames) + 1e-12
         if not self.cnn:
             return max(estimate_threshold(responses, white, sigmas[-1]), floor)
         spread = float(np.median([robust_deviation(response) for response in responses]))
         # A crowd of spots widens the spread, and smoothing hides noise from `pixel_noise`.
         noise = max(min(1.5 * white, spread), 0.7 * spread, 0.7 * white)
         return max(_CANDIDATE_THRESHOLD * noise, floor)
+
+
+def _runs(movie: Movie) -> list[list[int]]:
+    """Divide the frames into runs that the threads can share evenly."""
+    longest = np.clip(_RUN_PIXELS // np.prod(movie.frame_shape), *_RUN_FRAMES)
+    count = thread_count() * math.ceil(len(movie) / thread_count() / longest)
+    return [run.tolist() for run in np.array_split(range(len(movie)), count)]
 
 
 def _sampled(movie: Movie) -> list[int]:

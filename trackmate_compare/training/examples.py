@@ -15,7 +15,7 @@ class Examples(NamedTuple):
 
     Attributes
     ----------
-    patches : ndarray of float16, shape (n, 4, 16, 16)
+    patches : ndarray of float16, shape (n, 6, 16, 16)
     is_spot : ndarray of bool, shape (n,)
     shifts : ndarray, shape (n, 2)
         From the patch's centre to the spot along y and x, in spot sigmas.

@@ -25,7 +25,7 @@ _HELD_OUT = 0.25
 # In spot sigmas. It allows for a click that is a little off.
 _REACH = 2.0
 _FINE_TUNING = 800, 7e-4
-_FROM_SCRATCH = 3000, 2e-3
+_FROM_SCRATCH = 2000, 5e-3
 
 
 class Accuracy(NamedTuple):
@@ -48,8 +48,8 @@ class CnnTraining:
     radius : float
         In x pixels. The network expects to be used with this radius.
     before, after : Accuracy
-        ``precision`` and ``recall`` of the whole detector in the validation frames, with the
-        shipped (or given) network and with the new one.
+        ``precision`` and ``recall`` of the detector in the validation frames, each judged alone,
+        with the shipped (or given) network and with the new one.
     """
 
     training_frames: list[int]

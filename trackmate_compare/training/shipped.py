@@ -5,6 +5,7 @@ import math
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 
 from bridge.models import write_model
 from trackers import models
@@ -14,14 +15,17 @@ from trackers.linking.bn_network import Network
 from trackers.movie import Movie
 from trackers.runtime import parallel_map
 from trackmate_compare.simulation import Scene, simulate
+from trackmate_compare.simulation.optics import poisson
 from trackmate_compare.training.examples import Examples, labelled
 
 SEED = 2019
-SCENES = 2000
-STEPS = 40_000
+SCENES = 4000
+STEPS = 70_000
 
-_FRAMES_PER_SCENE = 3
-_MOST_PER_SCENE = 350
+_FRAMES_PER_SCENE = 5
+_MOST_PER_SCENE = 300
+# Most candidates are plain noise, which teaches little.
+_OTHERS_KEPT = 0.5
 # In spot sigmas. The network learns to move a candidate this far onto its spot.
 _REACH = 1.5
 
@@ -69,11 +73,11 @@ def random_scene(random: np.random.Generator) -> Scene:
         haze_size=sigma * between(2.5, 12),
         membranes=round(between(2, 8, 0.85 * is_cluttered)),
         membrane_brightness=between(0.5, 5),
-        membrane_sigma=sigma * between(0.8, 2.2),
+        membrane_sigma=sigma * between(0.6, 2.2),
         golgi=round(between(3, 16, 0.85 * is_cluttered)),
         golgi_brightness=between(1, 5),
         golgi_sigma=sigma * between(1.55, 3),
-        clutter_speed=between(0.03, 0.4, 0.9),
+        clutter_speed=between(0.05, 0.4, 0.9),
         gain=between(0.7, 4),
         read_noise=between(1, 6, 0.6),
         smoothing=min(between(0.4, 1.1, 0.35), 0.7 * sigma),
@@ -81,13 +85,12 @@ def random_scene(random: np.random.Generator) -> Scene:
 
 
 def textured_bodies(scene: Scene, random: np.random.Generator) -> np.ndarray:
-    """Draw drifting, grainy bodies with sharp edges, such as nuclei, in counts: (t, [1,] y, x)."""
+    """Draw drifting, grainy bodies with sharp edges, such as nuclei, in counts: (t, y, x)."""
     speed = random.uniform(0, 0.6) * (random.random() < 0.7)
     side = scene.width + math.ceil(speed * scene.frames)
 
     def field(size: float) -> np.ndarray:
-        smooth = gaussian_blur(random.standard_normal((side, side)), size * scene.sigma)
-        return smooth / smooth.std()
+        return _smooth_field(side, size * scene.sigma, random)
 
     inside = gaussian_blur(
         field(6) > random.uniform(-1.5, 0.7), scene.sigma * random.uniform(0.7, 2)
@@ -99,8 +102,26 @@ def textured_bodies(scene: Scene, random: np.random.Generator) -> np.ndarray:
         texture = memory * texture + math.sqrt(1 - memory**2) * field(grain_size)
         view = slice(round(speed * frame), round(speed * frame) + scene.width)
         frames.append((inside * (level + grain * texture))[view, view])
-    bodies = scene.gain * scene.amplitude * np.array(frames)
-    return bodies[:, np.newaxis] if scene.slices > 1 else bodies
+    return scene.gain * scene.amplitude * np.array(frames)
+
+
+def strands(scene: Scene, random: np.random.Generator) -> np.ndarray:
+    """Draw the drifting outlines of a random field, like tubules and rings, in counts."""
+    velocity = random.uniform(-1, 1, 2) * scene.clutter_speed
+    margin = math.ceil(scene.clutter_speed * scene.frames) + 1
+    side = scene.width + 2 * margin
+    field = _smooth_field(side, scene.sigma * random.uniform(3, 10), random)
+    distance = (field - random.uniform(0, 1.8)) / (np.hypot(*np.gradient(field)) + 1e-6)
+    lines = gaussian_blur(np.exp(-2 * distance**2), scene.sigma * random.uniform(0.8, 1.6))
+    lines *= np.exp(random.uniform(0, 0.4) * _smooth_field(side, 5 * scene.sigma, random))
+    lines *= scene.membrane_brightness * scene.amplitude / max(lines.max(), 1e-3)
+    rate, phase = random.uniform(0, (0.4, 2 * np.pi))
+    frames = []
+    for frame in range(scene.frames):
+        photons = ndimage.shift(lines, frame * velocity, order=1)[margin:-margin, margin:-margin]
+        photons *= 1 + 0.12 * math.sin(phase + rate * frame)
+        frames.append(ndimage.gaussian_filter(poisson(photons.copy(), random), scene.smoothing))
+    return scene.gain * np.array(frames)
 
 
 def with_faults(frames: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -122,11 +143,14 @@ def scene_examples(number: int) -> Examples:
     scene = random_scene(random)
     rendered, truth = simulate(scene)
     frames = np.stack(list(rendered))
-    if random.random() < 0.25:
-        frames += textured_bodies(scene, random)
+    # Strands come twice, so that some cross and slide over each other.
+    for draw, chance in (textured_bodies, 0.25), (strands, 0.2), (strands, 0.2):
+        if random.random() < chance:
+            drawn = draw(scene, random)
+            frames += drawn[:, np.newaxis] if scene.slices > 1 else drawn
     movie = Movie.from_array(with_faults(frames, random), scene.calibration)
     # In use the radius is an estimate, so here too it is a little off.
-    sigma = np.hypot(scene.sigma, scene.smoothing) * random.lognormal(0, 0.1)
+    sigma = np.hypot(scene.sigma, scene.smoothing) * random.lognormal(-0.03, 0.1)
     detector = MssefCnnDetector(
         radius=sigma * movie.ndim**0.5,
         background_frames=int(random.choice([1, 12, 25, 45], p=[0.03, 0.1, 0.77, 0.1])),
@@ -142,7 +166,15 @@ def scene_examples(number: int) -> Examples:
         )
         for frame in random.permutation(len(movie))[:_FRAMES_PER_SCENE].tolist()
     )
+    examples = examples.where(
+        examples.is_spot | (random.random(len(examples.is_spot)) < _OTHERS_KEPT)
+    )
     return examples.where(random.permutation(len(examples.is_spot))[:_MOST_PER_SCENE])
+
+
+def _smooth_field(side: int, size: float, random: np.random.Generator) -> np.ndarray:
+    smooth = gaussian_blur(random.standard_normal((side, side)), size)
+    return smooth / smooth.std()
 
 
 def main() -> None:
@@ -154,7 +186,9 @@ def main() -> None:
     np.save(table, Network.load().posterior())
     write_model(table.getvalue(), folder / models.POSTERIOR)
     examples = Examples.joined(parallel_map(scene_examples, range(SCENES)))
-    trained = fit(examples, start=None, steps=STEPS, learning_rate=3e-3, seed=SEED)
+    trained = fit(
+        examples, start=None, steps=STEPS, learning_rate=5e-3, seed=SEED, others_kept=_OTHERS_KEPT
+    )
     write_model(trained, folder / models.CLASSIFIER)
 
 
