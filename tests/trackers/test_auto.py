@@ -112,6 +112,15 @@ def test_a_particle_twice_as_bright_as_the_rest_stays_one():
     assert (result.n_tracks, len(result.spots)) == (16, len(truth))
 
 
+def test_rare_bright_particles_in_a_crowd_stay_single():
+    _, truth = simulated("brownian", size=256, frames=10, particles=250, lifetime=200)
+    spots = truth.spots[["track_id", "frame", "x", "y"]]
+    is_bright = spots["track_id"].astype(int) % 50 == 7
+    found = spotlink.detect(render(spots.assign(peak=200 + 200 * is_bright), 10, (256, 256))).spots
+    near = spots[is_bright].merge(found, on="frame").eval("(x_x - x_y)**2 + (y_x - y_y)**2 < 1.5")
+    assert near.sum() == pytest.approx(is_bright.sum(), rel=0.1)
+
+
 def test_spots_that_no_single_frame_shows_are_tracked():
     pixels, truth = simulated("receptor", size=160, frames=40, snr=1, density="low", run_chance=0)
     assert beta(truth, pixels) > 0.3

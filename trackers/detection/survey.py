@@ -18,6 +18,7 @@ _LEAST_SPOTS = 3
 _CLEAR_SCORE = 4.0
 _ENOUGH_HEIGHTS = 50
 _ALIKE = 0.17
+_TWIN_SIGMAS = 0.7
 # The share of white noise's response that is left once a smooth background is subtracted.
 _WHITE_RESPONSE = 0.96
 
@@ -89,6 +90,11 @@ def shared_height(trials: list[Found], finder: SpotFinder) -> tuple[float, float
     if len(heights) < _ENOUGH_HEIGHTS:
         return None
     covered = len(heights) / len(trials) * finder.spot_area / np.prod(finder.frame_shape)
+    # Particles that are truly twice as bright show as more twins in one place than chance gives.
+    twins = sum(len(finder.neighbours(found.spots, _TWIN_SIGMAS)) for found in trials)
+    by_chance = len(heights) * covered * _TWIN_SIGMAS**2 / 2
+    if twins > 1.2 * by_chance + 2 * by_chance**0.5 + 1:
+        return None
     pairs = min(1.3 * covered, 0.2)
     shares = np.array([0.16, 0.5, (1 - 2 * pairs) / (1 - pairs)])
     low, typical, high = np.quantile(np.log(heights), shares * (1 - pairs))

@@ -169,10 +169,8 @@ class Beliefs:
 
     def _brightness(self, linked: np.ndarray) -> tuple[float, float, float]:
         rows = np.array(self.edges[:2])
-        ends, linked = (
-            self.nodes.brightness[rows],
-            linked * self.nodes.probability[rows].prod(axis=0),
-        )
+        ends = self.nodes.brightness[rows]
+        linked = linked * self.nodes.probability[rows].prod(axis=0)
         if linked.sum() < 30:
             return self.model.brightness
         covariance = np.cov(ends, aweights=linked, ddof=0)
