@@ -38,6 +38,8 @@ _CANDIDATE_THRESHOLD = 2.5
 _FAINT_SHARE, _FAINT_POWER = 0.35, 4
 # In thresholds: so far above the noise, a spot is plain to see whatever else is in the movie.
 _NEVER_FAINT = 8
+# In thresholds, and as a share of what counts as faint. Under both, the CNN is spared the work.
+_HOPELESS, _HOPELESS_SHARE = 1.4, 0.7
 _SURE = 0.98
 # The least score that the adjacent frames can lift to a spot's.
 _DOUBTFUL = 0.03
@@ -163,9 +165,11 @@ class MssefCnnDetector(Detector):
         faint = min(
             _FAINT_SHARE * (self.typical_quality or 0), _NEVER_FAINT * (self.threshold or 0)
         )
+        least = min(_HOPELESS * (self.threshold or 0), _HOPELESS_SHARE * faint) if classify else -np.inf
 
         def spots_in(index: int) -> np.ndarray:
             positions, quality, layers = self.candidates(background, index)
+            positions, quality = positions[quality >= least], quality[quality >= least]
             features, merit, kept = [quality], quality, np.arange(len(quality))
             if classify:
                 log_odds, shifts = classify(cut_patches(layers, positions, sigmas))
