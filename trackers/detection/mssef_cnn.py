@@ -162,10 +162,9 @@ class MssefCnnDetector(Detector):
         """
         classify = Classifier(self.model) if self.cnn else None
         sigmas, size = self.spot_sigmas(background.movie), background.movie.frame_shape
-        faint = min(
-            _FAINT_SHARE * (self.typical_quality or 0), _NEVER_FAINT * (self.threshold or 0)
-        )
-        least = min(_HOPELESS * (self.threshold or 0), _HOPELESS_SHARE * faint) if classify else -np.inf
+        threshold = self.threshold or 0
+        faint = min(_FAINT_SHARE * (self.typical_quality or 0), _NEVER_FAINT * threshold)
+        least = min(_HOPELESS * threshold, _HOPELESS_SHARE * faint) if classify else -np.inf
 
         def spots_in(index: int) -> np.ndarray:
             positions, quality, layers = self.candidates(background, index)
