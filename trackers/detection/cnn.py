@@ -14,7 +14,7 @@ from trackers.detection.peaks import as_volume
 from trackers.errors import SpotlinkError
 from trackers.runtime import compiled, vectorised
 
-FORMAT_VERSION = "2"
+FORMAT_VERSION = "1"
 VERSION_KEY = "spotlink_classifier"
 PATCH_SHAPE = (len(Layers._fields), 16, 16)
 # Patches are resampled so that a spot of the expected size has this sigma, in patch pixels.
