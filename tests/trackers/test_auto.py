@@ -121,6 +121,19 @@ def test_rare_bright_particles_in_a_crowd_stay_single():
     assert near.sum() == pytest.approx(is_bright.sum(), rel=0.1)
 
 
+def test_elongated_spots_are_placed_where_they_overlap():
+    pixels, truth = simulated("microtubule", size=128, density="mid", snr=7)
+    scores = spotlink.score(truth, spotlink.track(pixels))
+    assert scores.recall > 0.97 and scores.beta > 0.87
+
+
+def test_a_comet_is_one_spot():
+    heads = walkers(12, grid=(3, 3), spacing=40, step=0.5)
+    tails = [heads.assign(x=heads["x"] + 2 * n, peak=300 * 0.6**n) for n in range(6)]
+    found = spotlink.detect(render(pd.concat(tails), 12, (128, 128))).spots
+    assert len(found) == pytest.approx(len(heads), rel=0.05)
+
+
 def test_spots_that_no_single_frame_shows_are_tracked():
     pixels, truth = simulated("receptor", size=160, frames=40, snr=1, density="low", run_chance=0)
     assert beta(truth, pixels) > 0.3
@@ -220,7 +233,7 @@ def test_the_fit_of_a_pair_equals_scipys(seed):
     optics = Optics(1.0, 1.5, 1.5, 1e-3, 1e-3, 0.0, 0.0)
     planes = (signal, np.full(x.shape, 4.0), np.zeros(x.shape))
     images = Images(*(plane[np.newaxis].astype(np.float32) for plane in planes))
-    spots = np.pad(true.round(), ((0, 0), (0, 2)))
+    spots = np.pad(true.round(), ((0, 0), (0, 4)))
     fit.add_light(images.light, spots, optics)
     for _ in range(4):
         fit.refit_pairs(images, spots, np.array([[0, 1]]), np.zeros(1), optics)
@@ -296,3 +309,20 @@ def test_a_course_gives_the_joint_density_of_a_run(seed):
             covariance + noise[0] + np.diag(noise[1:]),
         )
     assert found == pytest.approx(expected, rel=1e-6, abs=0)
+
+
+@given(st.floats(0, np.pi), st.floats(1.2, 2.2))
+@settings(max_examples=15)
+def test_an_ellipse_is_fitted_exactly(angle, ratio):
+    y, x = np.indices((32, 32)) - np.array([15.3, 16.4])[:, None, None]
+    along, across = x * np.cos(angle) + y * np.sin(angle), y * np.cos(angle) - x * np.sin(angle)
+    signal = 100 * np.exp(-(along**2 / ratio + across**2 * ratio) / 8)
+    planes = (signal, np.ones(x.shape), np.zeros(x.shape))
+    images = Images(*(plane[np.newaxis].astype(np.float32) for plane in planes))
+    optics, spots = Optics(1.0, 2.0, 2.0, 0.2, 0.2, 0.0, 0.0, ovalness=0.8), np.zeros((1, 8))
+    spots[0, :3] = 80, 16, 15
+    fit.add_light(images.light, spots, optics)
+    for _ in range(2):
+        fit.refit(images, spots, optics, False)
+    np.testing.assert_allclose(spots[0, 1:3], [16.4, 15.3], atol=0.01)
+    np.testing.assert_allclose(images.light, images.signal, atol=1.5)

@@ -57,7 +57,7 @@ class Alignment:
 
 @vectorised
 def _warped(volume: np.ndarray, shift_y: np.ndarray, shift_x: np.ndarray) -> np.ndarray:
-    """Sample each plane at shifted positions, bilinearly."""
+    """Sample each plane at shifted positions, bilinearly, which also calms the noise in it."""
     depth, height, width = volume.shape
     warped = np.empty_like(volume)
     for z in range(depth):

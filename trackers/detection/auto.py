@@ -36,6 +36,10 @@ _TRIAL_THRESHOLD = 4.0
 _BARELY_VISIBLE = 5.5
 _LEAST_DIM_SHARE = 0.25
 _MISFIT = 0.05
+# From this elongation on, spots are fitted as ellipses.
+_OVAL = 0.4
+# What is then left of their stretch.
+_OVAL_MISFIT = 0.2
 
 
 class AutoDetector(Detector):
@@ -110,6 +114,11 @@ class AutoDetector(Detector):
         for _ in range(0 if is_faint else 2):
             finder = trial._finder(movie)
             found = list(search(movie, indices, finder, scenery))
+            if self.elongation is None and survey.have_tails(found, finder):
+                # Comets: one wider spot, never split, is to cover both head and tail.
+                radius = 1.4 * finder.optics.sigma_x * movie.ndim**0.5
+                trial = known.estimated(elongation=1, radius=radius).filled(**dict(unparted))
+                break
             if (shared := survey.shared_height(found, finder)) is None:
                 trial = unparted
                 break
@@ -169,7 +178,7 @@ class AutoDetector(Detector):
             radius=min(seen.sigma, largest) * movie.ndim**0.5,
             radius_z=depth * 3**0.5 if movie.ndim == 3 else None,
             size_spread=np.clip(seen.size_spread, 0.05, 0.3),
-            elongation=seen.elongation,
+            elongation=min(seen.elongation, 0.99),
             brightness=seen.brightness,
         )
 
@@ -187,22 +196,24 @@ class AutoDetector(Detector):
         noise = NoiseModel(
             self.noise_level * excess, self.background_level, self.camera_gain * excess**2
         )
+        elongation = np.inf if self.elongation is None else self.elongation
+        ovalness = elongation if _OVAL < elongation < 1 else 0.0
         return SpotFinder(
             frame_shape=movie.frame_shape,
-            optics=Optics(z, y, x, spread, spread, noise.gain, _MISFIT),
+            optics=Optics(z, y, x, spread, spread, noise.gain, _MISFIT, ovalness=ovalness),
             noise=noise,
             noise_excess=excess,
             is_flat=self.background == "flat",
             threshold=self.threshold or _TRIAL_THRESHOLD,
             brightness=self.brightness or np.inf,
-            elongation=np.inf if self.elongation is None else self.elongation,
+            elongation=_OVAL_MISFIT if ovalness else elongation,
             brightness_spread=self.brightness_spread or 1.0,
         )
 
     def _loose(self, movie: Movie) -> SpotFinder:
         """Build a search that splits nothing, and leaves each spot's size to the data."""
         finder = self._finder(movie)
-        optics = finder.optics._replace(size_spread=0.3, size_spread_z=0.4)
+        optics = finder.optics._replace(size_spread=0.3, size_spread_z=0.4, ovalness=0.0)
         return replace(finder, optics=optics, threshold=_TRIAL_THRESHOLD, elongation=np.inf)
 
 

@@ -18,6 +18,7 @@ from trackers.detection.patch_fit import (
     lift,
     new_patch,
     pixel_weight,
+    row_of_bell,
     set_box,
     set_profiles,
     stamp,
@@ -139,9 +140,10 @@ def measure(images: Images, spots: np.ndarray, optics: Optics) -> np.ndarray:
         for k in range(box[1] - box[0]):
             for j in range(box[3] - box[2]):
                 z, y, v = box[0] + k, box[2] + j, profiles[3, j]
+                factor, bell = row_of_bell(spots[row], j, patch)
                 for i in range(box[5] - box[4]):
                     x, u = box[4] + i, profiles[5, i]
-                    shape = profiles[0, k] * profiles[2, j] * profiles[4, i]
+                    shape = profiles[0, k] * factor * bell[i]
                     light, variance = images.light[z, y, x], images.variance[z, y, x]
                     # A third of the spot's own shot noise makes up for the skew of photon counts.
                     skewed = variance + optics.gain * height * shape / 3

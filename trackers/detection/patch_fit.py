@@ -5,15 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from trackers.detection.peaks import solve_in_place
-from trackers.runtime import compiled, vectorised
+from trackers.runtime import compiled, inlined, vectorised
 
 # The columns of an array of spots. Sizes are logarithms, relative to the typical spot.
-HEIGHT, X, Y, SIZE, Z, SIZE_Z = range(6)
-N_COLUMNS = 6
+# The last two stretch a spot along x or y, and along a diagonal, keeping its area; see `_oval`.
+HEIGHT, X, Y, SIZE, Z, SIZE_Z, OVAL, SKEW = range(8)
+N_COLUMNS = 8
 
 _REACH = 3.0
 _LARGEST_SIZE = 0.9
 _SIZE_TAILS = 6.0
+_MOST_OVAL = 1.25
 _UNUSUAL_HEIGHTS = 0.01
 _MAX_ITERATIONS = 10
 _PLANE_TERMS = 3
@@ -34,6 +36,8 @@ class Optics(NamedTuple):
         Share of that light that counts as noise too, since real spots are not quite Gaussian.
     height, height_spread : float
         The height that fits are drawn to, unless infinite, and the deviation of its logarithm.
+    ovalness : float
+        How stretched a typical spot is. With 0, spots are fitted as round.
     """
 
     sigma_z: float
@@ -45,6 +49,7 @@ class Optics(NamedTuple):
     misfit: float
     height: float = np.inf
     height_spread: float = 1.0
+    ovalness: float = 0.0
 
 
 class Images(NamedTuple):
@@ -91,7 +96,7 @@ def new_patch(shape: tuple[int, int, int], optics: Optics) -> Patch:
         np.empty(pixels, np.float32),
         np.empty(pixels, np.float32),
         np.empty((2 * N_COLUMNS + _PLANE_TERMS, pixels), np.float32),
-        np.empty((6, longest), np.float32),
+        np.empty((7, longest), np.float32),
     )
 
 
@@ -110,6 +115,16 @@ def pixel_weight(variance: float, light: float, optics: Optics) -> float:
 
 
 @compiled
+def _oval(spot: np.ndarray) -> tuple[np.float32, np.float32, np.float32]:
+    """Return a, b and c of the spot's bell, ``exp(-(a u**2 + b v**2) / 2 + c u v)``.
+
+    Here u and v are the distances along x and y in sigmas. The spot's variances are b and a.
+    """
+    mean = np.sqrt(1 + spot[OVAL] ** 2 + spot[SKEW] ** 2)
+    return np.float32(mean - spot[OVAL]), np.float32(mean + spot[OVAL]), np.float32(spot[SKEW])
+
+
+@compiled
 def set_box(
     box: np.ndarray, group: np.ndarray, shape: tuple[int, int, int], optics: Optics
 ) -> None:
@@ -117,7 +132,10 @@ def set_box(
     for axis, (centre, size) in enumerate(((Z, SIZE_Z), (Y, SIZE), (X, SIZE))):
         start, stop = shape[axis], 0
         for spot in range(len(group)):
-            reach = max(_REACH * optics[axis] * np.exp(group[spot, size]), 2.0)
+            reach = _REACH * optics[axis] * np.exp(group[spot, size])
+            if axis > 0 and optics.ovalness:
+                reach *= np.sqrt(_oval(group[spot])[axis - 1])
+            reach = max(reach, 2.0)
             start = min(start, int(np.ceil(group[spot, centre] - reach)))
             stop = max(stop, int(np.floor(group[spot, centre] + reach)) + 1)
         longest = int(4 * _REACH * np.exp(_LARGEST_SIZE) * optics[axis]) + 8
@@ -138,6 +156,19 @@ def set_profiles(spot: np.ndarray, optics: Optics, patch: Patch) -> None:
             patch.profiles[2 * axis + 1, i] = distance
 
 
+@inlined
+def row_of_bell(spot: np.ndarray, row: int, patch: Patch) -> tuple[np.float32, np.ndarray]:
+    """After `set_profiles`, return a factor and a profile whose product is the bell along a row."""
+    profiles = patch.profiles
+    if spot[OVAL] == 0 and spot[SKEW] == 0:
+        return profiles[2, row], profiles[4]
+    (a, b, c), v = _oval(spot), profiles[3, row]
+    for i in range(patch.box[5] - patch.box[4]):
+        u = profiles[5, i]
+        profiles[6, i] = np.exp(max(c * u * v - (a * u * u + b * v * v) / np.float32(2), -20))
+    return np.float32(1), profiles[6]
+
+
 @vectorised
 def stamp(light: np.ndarray, group: np.ndarray, sign: float, optics: Optics, patch: Patch) -> None:
     """Add a group's light to an image, or with a `sign` of -1 take it away."""
@@ -147,9 +178,10 @@ def stamp(light: np.ndarray, group: np.ndarray, sign: float, optics: Optics, pat
         set_profiles(group[spot], optics, patch)
         for k in range(box[1] - box[0]):
             for j in range(box[3] - box[2]):
-                scale = np.float32(sign * group[spot, HEIGHT] * profiles[0, k] * profiles[2, j])
+                factor, bell = row_of_bell(group[spot], j, patch)
+                scale = np.float32(sign * group[spot, HEIGHT] * profiles[0, k] * factor)
                 for i in range(box[5] - box[4]):
-                    light[box[0] + k, box[2] + j, box[4] + i] += scale * profiles[4, i]
+                    light[box[0] + k, box[2] + j, box[4] + i] += scale * bell[i]
 
 
 @vectorised
@@ -178,7 +210,7 @@ def fit_group(group: np.ndarray, optics: Optics, patch: Patch, own_background: b
     """Fit a group to the patch by damped Gauss-Newton steps; return chi-square plus the priors."""
     box = patch.box
     pixels = (box[1] - box[0]) * (box[3] - box[2]) * (box[5] - box[4])
-    per_spot = N_COLUMNS if box[1] - box[0] > 1 else Z
+    per_spot = N_COLUMNS if optics.ovalness else OVAL if box[1] - box[0] > 1 else Z
     unknowns = per_spot * len(group) + _PLANE_TERMS * own_background
     normal, step = np.empty((unknowns, unknowns)), np.empty(unknowns)
     best, best_cost, plane = group.copy(), np.inf, np.zeros(_PLANE_TERMS * own_background)
@@ -191,6 +223,8 @@ def fit_group(group: np.ndarray, optics: Optics, patch: Patch, own_background: b
             cost += _size_prior(group[spot, SIZE], optics.size_spread)[0]
             cost += _size_prior(group[spot, SIZE_Z], optics.size_spread_z)[0]
             cost += _height_prior(group[spot, HEIGHT], optics)[0]
+            if optics.ovalness:
+                cost += (group[spot, OVAL] ** 2 + group[spot, SKEW] ** 2) * 2 / optics.ovalness**2
         if cost > best_cost:
             for spot in range(len(group)):
                 for column in range(per_spot):
@@ -211,6 +245,9 @@ def fit_group(group: np.ndarray, optics: Optics, patch: Patch, own_background: b
                 pull = _size_prior(group[spot, column], spread)[1]
                 normal[row, row] += pull
                 step[row] -= pull * group[spot, column]
+            elif column >= OVAL:
+                normal[row, row] += 2 / optics.ovalness**2
+                step[row] -= 2 / optics.ovalness**2 * group[spot, column]
             elif column == HEIGHT:
                 _, slope, curvature = _height_prior(group[spot, HEIGHT], optics)
                 normal[row, row] += curvature
@@ -268,6 +305,10 @@ def _move(
             if column < per_spot:
                 size = group[spot, column] + min(max(change[column], -0.3), 0.3)
                 group[spot, column] = min(max(size, -_LARGEST_SIZE), _LARGEST_SIZE)
+        if optics.ovalness:
+            oval, skew = group[spot, OVAL] + change[OVAL], group[spot, SKEW] + change[SKEW]
+            excess = max(np.hypot(oval, skew) / (_MOST_OVAL * optics.ovalness), 1)
+            group[spot, OVAL], group[spot, SKEW] = oval / excess, skew / excess
 
 
 @compiled
@@ -302,21 +343,28 @@ def _linearise(
         shrink = np.exp(-group[spot, SIZE])
         per_x, per_y = np.float32(shrink / optics.sigma_x), np.float32(shrink / optics.sigma_y)
         per_z = np.float32(np.exp(-group[spot, SIZE_Z]) / optics.sigma_z)
+        a, b, c = _oval(group[spot])
         pixel = 0
         for k in range(box[1] - box[0]):
             for j in range(box[3] - box[2]):
-                bell, w, v = profiles[0, k] * profiles[2, j], profiles[1, k], profiles[3, j]
+                factor, bell = row_of_bell(group[spot], j, patch)
+                factor, w, v = profiles[0, k] * factor, profiles[1, k], profiles[3, j]
                 for i in range(box[5] - box[4]):
-                    shape, u = bell * profiles[4, i] * patch.weight[pixel], profiles[5, i]
-                    light = height * shape
+                    shape, u = factor * bell[i] * patch.weight[pixel], profiles[5, i]
+                    light, along_x, along_y = height * shape, a * u - c * v, b * v - c * u
                     residual[pixel] -= light
                     jacobian[first + HEIGHT, pixel] = shape
-                    jacobian[first + X, pixel] = light * u * per_x
-                    jacobian[first + Y, pixel] = light * v * per_y
-                    jacobian[first + SIZE, pixel] = light * (u * u + v * v)
+                    jacobian[first + X, pixel] = light * along_x * per_x
+                    jacobian[first + Y, pixel] = light * along_y * per_y
+                    jacobian[first + SIZE, pixel] = light * (u * along_x + v * along_y)
                     if per_spot > Z:
                         jacobian[first + Z, pixel] = light * w * per_z
                         jacobian[first + SIZE_Z, pixel] = light * w * w
+                    if per_spot > OVAL:
+                        jacobian[first + OVAL, pixel] = light * (a * u * u - b * v * v) / (a + b)
+                        jacobian[first + SKEW, pixel] = light * (
+                            u * v - c * (u * u + v * v) / (a + b)
+                        )
                     pixel += 1
 
 

@@ -11,7 +11,7 @@ from trackers.detection.estimation import estimate_spot_sigma, pixel_noise, robu
 from trackers.detection.filtering import separable
 from trackers.detection.finder import Found, SpotFinder
 from trackers.detection.joint_fit import SCORE
-from trackers.detection.patch_fit import HEIGHT, SIZE, SIZE_Z
+from trackers.detection.patch_fit import HEIGHT, OVAL, SIZE, SIZE_Z, SKEW
 from trackers.movie import Movie
 
 _LEAST_SPOTS = 3
@@ -19,6 +19,7 @@ _CLEAR_SCORE = 4.0
 _ENOUGH_HEIGHTS = 50
 _ALIKE = 0.17
 _TWIN_SIGMAS = 0.7
+_TAIL_SIGMAS = 3.2
 # The share of white noise's response that is left once a smooth background is subtracted.
 _WHITE_RESPONSE = 0.96
 
@@ -63,7 +64,9 @@ def appearance_of(trials: Iterable[Found], finder: SpotFinder) -> Appearance:
     is_clear &= scores > np.quantile(scores[is_clear], 0.9) / 4
     spots, measured = spots[is_clear], measured[is_clear]
     error = float(np.median(measured[:, fit.STRETCH_VARIANCE]))
-    stretch = measured[:, fit.STRETCH_COS] ** 2 + measured[:, fit.STRETCH_SIN] ** 2
+    stretch = np.sum(
+        (measured[:, [fit.STRETCH_COS, fit.STRETCH_SIN]] + spots[:, [OVAL, SKEW]]) ** 2, axis=1
+    )
     # Unresolved pairs look large and stretched, so the rounder and smaller speak for single spots.
     spots = spots[stretch <= np.quantile(stretch, 0.6)]
     low, typical = np.quantile(spots[:, SIZE], [0.16, 0.5])
@@ -75,6 +78,21 @@ def appearance_of(trials: Iterable[Found], finder: SpotFinder) -> Appearance:
         elongation=float(np.sqrt(max(1.5 * (least_stretch - 0.45 * error), 0))),
         brightness=float(np.median(spots[:, HEIGHT] * np.exp(2 * (spots[:, SIZE] - typical)))),
     )
+
+
+def have_tails(trials: list[Found], finder: SpotFinder) -> bool:
+    """Return whether far more spots have a dimmer one beside them than chance gives."""
+    count = tails = 0
+    for spots, measured, _ in trials:
+        spots = spots[measured[:, SCORE] > _CLEAR_SCORE]
+        pairs = finder.neighbours(spots, _TAIL_SIGMAS)
+        heights = spots[pairs, HEIGHT]
+        dimmer = pairs[np.arange(len(pairs)), heights.argmin(axis=1)]
+        count += len(spots)
+        tails += len(np.unique(dimmer[heights.min(axis=1) < 0.8 * heights.max(axis=1)]))
+    covered = count / len(trials) * finder.spot_area / np.prod(finder.frame_shape)
+    by_chance = 1 - np.exp(-covered * _TAIL_SIGMAS**2 / 2)
+    return bool(count >= _ENOUGH_HEIGHTS and tails / count > 0.12 + by_chance)
 
 
 def shared_height(trials: list[Found], finder: SpotFinder) -> tuple[float, float] | None:
