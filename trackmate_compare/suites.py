@@ -13,11 +13,14 @@ from trackers.settings import Listed, Settings
 from trackmate_compare.cases import Case
 from trackmate_compare.entrants import REAL_BASELINE, usual_methods
 from trackmate_compare.simulation import preset, preset_for_tracks
+from trackmate_compare.simulation.motion import overlaid
 from trackmate_compare.simulation.presets import DENSITIES
 
 SCENARIOS = ("vesicle", "receptor", "microtubule", "virus")
 MOTIONS = ("brownian", "switching", "directed")
 _SNRS = (1, 2, 4, 7)
+# Given tracks count as the low density; the challenge's others are 5 and 10 times that.
+_COPIES = dict(zip(DENSITIES, (1, 5, 10), strict=True))
 _SEEDS_PER_SUITE = 100_000
 _STAND_INS = "The movies are simulated stand-ins, not {}'s own."
 
@@ -55,6 +58,7 @@ class Design(Settings):
             options: dict[str, Any] = (
                 usual | sizes | levels | {"seed": self.seed * _SEEDS_PER_SUITE + number}
             )
+            truth = tracks and overlaid(tracks, _COPIES.get(cell.get("density", "low"), 1))
             if tracks is None:
                 scene = preset(name, **options)
             else:
@@ -64,7 +68,7 @@ class Design(Settings):
             words += [str(cell["repeat"] + 1)] * (self.repeats > 1)
             factors = {"scenario": name} | levels
             cases.append(
-                Case(name="-".join([name, *words]), scene=scene, truth=tracks, factors=factors)
+                Case(name="-".join([name, *words]), scene=scene, truth=truth, factors=factors)
             )
         return cases
 

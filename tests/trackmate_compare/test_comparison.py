@@ -10,7 +10,7 @@ from trackmate_compare.digests import digest
 from trackmate_compare.entrants import entrants_from, usual_methods
 from trackmate_compare.jobs import _execute
 from trackmate_compare.runs import Plan, Tuning, execute
-from trackmate_compare.suites import SUITES, Design, named_suite
+from trackmate_compare.suites import SUITES, Design, named_suite, rendered
 
 
 def in_this_process(jobs, label):
@@ -58,6 +58,16 @@ def test_the_sweep_balances_motion_and_three_repeats_complete_it():
     for factor in ("snr", "density", "sigma"):
         assert once.value_counts(["scenario", factor]).nunique() == 1
     assert len(thrice.drop_duplicates()) == 3 * 4 * 3 * 3
+
+
+def test_given_tracks_are_overlaid_to_reach_a_density():
+    _, tracks = spotlink.simulate("brownian", size=64, frames=20, particles=4)
+    low, high = rendered("own", tracks, Design(snr=[4], density=["low", "high"]))
+    assert low.truth is tracks
+    assert len(high.truth.spots.drop_duplicates(["frame", "x", "y"])) == 10 * len(tracks.spots)
+    sources, targets = high.truth.link_rows()
+    assert set(high.truth.frames()[targets] - high.truth.frames()[sources]) == {1}
+    assert abs(high.truth.positions()[targets] - high.truth.positions()[sources]).max() < 8
 
 
 def test_a_failing_method_is_a_marked_cell_and_labels_stay_text(tmp_path):

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from trackers.errors import SpotlinkError
+from trackers.result import Result
 from trackmate_compare.chains import Chains, ranges
 from trackmate_compare.simulation.scene import MIN_TRACK_LENGTH, Scene
 
@@ -22,6 +23,27 @@ def true_tracks(scene: Scene) -> pd.DataFrame:
         depths = random.uniform(0, scene.slices - 1, chains.count)[chains.tracks]
         table["z"] = reflected(depths + _running_sum(steps, chains.sizes), 0, scene.slices - 1)
     return table
+
+
+def overlaid(tracks: Result, copies: int) -> Result:
+    """Crowd a field with copies of its tracks, each mirrored and shifted in time in its own way.
+
+    Time wraps around, and a track that is shifted past the end becomes two.
+    """
+    if copies == 1:
+        return tracks
+    chains = Chains.of(tracks).filled()
+    n_frames, tables = chains.frames.max(initial=0) + 1, []
+    for copy in range(copies):
+        wraps, frames = np.divmod(chains.frames + copy * n_frames // copies, n_frames)
+        track_ids = (2 * copy + wraps) * chains.count + chains.tracks
+        table = pd.DataFrame({"track_id": track_ids, "frame": frames})
+        table[tracks.axes] = chains.points
+        for bit, axis in enumerate("xy"):
+            if copy >> bit & 1:
+                table[axis] = table[axis].min() + table[axis].max() - table[axis]
+        tables.append(table)
+    return Result.from_tracks(pd.concat(tables), calibration=tracks.calibration)
 
 
 def reflected(values: np.ndarray, low: float, high: np.ndarray | float) -> np.ndarray:
