@@ -20,6 +20,7 @@ _ENOUGH_HEIGHTS = 50
 _ALIKE = 0.17
 _TWIN_SIGMAS = 0.7
 _TAIL_SIGMAS = 3.2
+_CHANGE_BY_NOISE = 0.2
 # The share of white noise's response that is left once a smooth background is subtracted.
 _WHITE_RESPONSE = 0.96
 
@@ -157,14 +158,17 @@ def is_flat(trials: Iterable[Found], uneven: SpotFinder) -> bool:
         leftovers.append(uneven.grid.shrink((signal - light) / np.sqrt(variance)))
         lights.append(uneven.grid.shrink(light))
         counts.append(len(spots))
+    crowding = min(10 * np.mean(counts) * uneven.spot_area / np.prod(uneven.frame_shape), 1)
     # A bright area can be tiled with spots. Unlike a crowd it hardly changes, or it stands alone.
     usual, least = np.mean(lights, axis=0), np.min(lights, axis=0)
     is_fixed = (usual > 0.15 * uneven.brightness) & (least > 0.9 * usual)
     is_island = (least > 0.12 * uneven.brightness + 1.5 * np.median(usual)) & (least > 0.6 * usual)
-    if len(lights) > 3 and (is_fixed.mean() > 0.03 or is_island.mean() > 0.005):
+    if len(lights) > 3 and (is_fixed.mean() > 0.03 or is_island.mean() > 0.005 + 0.02 * crowding):
         return False
     lasting = np.abs(np.mean(leftovers, axis=0)) * uneven.spot_area**0.5
     # Crowded spots are never fitted perfectly, and what is small beside them does no harm.
-    crowding = min(10 * np.mean(counts) * uneven.spot_area / np.prod(uneven.frame_shape), 1)
     tolerance = 0.15 + 0.3 / len(leftovers) ** 0.5 + 0.015 * crowding * uneven.typical_score
+    # Their rings and flanks are left over too, but change from frame to frame as they move.
+    changing = np.quantile(np.std(leftovers, axis=0), 0.95) * uneven.spot_area**0.5
+    tolerance += 3 * crowding * max(changing - _CHANGE_BY_NOISE, 0)
     return bool(np.quantile(lasting, 0.95) < tolerance)
