@@ -108,6 +108,12 @@ class AutoDetector(Detector):
         for _ in range(2):
             finder = trial._loose(movie)
             trial = refined(known, trial, finder, list(search(movie, indices, finder, scenery)))
+        if self.elongation is None and (trial.elongation or 0) > _OVAL / 2:
+            # In a crowd, round fits understate how elongated the spots are.
+            finder = trial._loose(movie)
+            finder = replace(finder, optics=finder.optics._replace(size_spread=0.1, ovalness=0.8))
+            oval = refined(known, trial, finder, list(search(movie, indices, finder, scenery)))
+            trial = oval if (oval.elongation or 0) > _OVAL else trial
 
         # Where spots are alike, overlaps are parted by height, and then all is measured better.
         unparted, is_faint = trial, trial._finder(movie).typical_score < _BARELY_VISIBLE
