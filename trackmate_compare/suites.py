@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, StringConstraints
@@ -51,19 +52,19 @@ class Design(Settings):
     ) -> list[Case]:
         """Make a case for each cell of a grid: from its preset, or by rendering `tracks`."""
         sizes = {key: getattr(self, key) for key in ("size", "frames") if getattr(self, key)}
-        cases = []
+        cases, crowded = [], cache(overlaid)
         for number, cell in enumerate(grid, start=1):
             name = cell["scenario"]
             levels = {key: cell[key] for key in ("snr", "density", "sigma") if key in cell}
             options: dict[str, Any] = (
                 usual | sizes | levels | {"seed": self.seed * _SEEDS_PER_SUITE + number}
             )
-            truth = tracks and overlaid(tracks, _COPIES.get(cell.get("density", "low"), 1))
             if tracks is None:
-                scene = preset(name, **options)
+                scene, truth = preset(name, **options), None
             else:
                 look = next((scenario for scenario in SCENARIOS if scenario in name.lower()), None)
                 scene = preset_for_tracks(look, tracks.ndim, **options)
+                truth = crowded(tracks, _COPIES[cell.get("density", "low")])
             words = [v if key == "density" else f"{key}{v:g}" for key, v in levels.items()]
             words += [str(cell["repeat"] + 1)] * (self.repeats > 1)
             factors = {"scenario": name} | levels

@@ -97,6 +97,10 @@ class SpotFinder:
         """The score of a typical spot on the typical background."""
         return self.brightness * self.spot_area**0.5 / self.noise.deviation
 
+    def coverage(self, count: float) -> float:
+        """Return the share of a frame that `count` typical spots take up."""
+        return count * self.spot_area / float(np.prod(self.frame_shape))
+
     def scores(self, signal: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """Return the matched filter's response over its standard deviation, at every pixel."""
         kernels = [gaussian_kernel(sigma, truncate=2.8) for sigma in self.sigmas]

@@ -91,7 +91,7 @@ def have_tails(trials: list[Found], finder: SpotFinder) -> bool:
         dimmer = pairs[np.arange(len(pairs)), heights.argmin(axis=1)]
         count += len(spots)
         tails += len(np.unique(dimmer[heights.min(axis=1) < 0.8 * heights.max(axis=1)]))
-    covered = count / len(trials) * finder.spot_area / np.prod(finder.frame_shape)
+    covered = finder.coverage(count / len(trials))
     by_chance = 1 - np.exp(-covered * _TAIL_SIGMAS**2 / 2)
     return bool(count >= _ENOUGH_HEIGHTS and tails / count > 0.12 + by_chance)
 
@@ -108,7 +108,7 @@ def shared_height(trials: list[Found], finder: SpotFinder) -> tuple[float, float
     heights = spots[measured[:, SCORE] > max(_CLEAR_SCORE, 0.3 * finder.typical_score), HEIGHT]
     if len(heights) < _ENOUGH_HEIGHTS:
         return None
-    covered = len(heights) / len(trials) * finder.spot_area / np.prod(finder.frame_shape)
+    covered = finder.coverage(len(heights) / len(trials))
     # Particles that are truly twice as bright show as more twins in one place than chance gives.
     twins = sum(len(finder.neighbours(found.spots, _TWIN_SIGMAS)) for found in trials)
     by_chance = len(heights) * covered * _TWIN_SIGMAS**2 / 2
@@ -158,7 +158,7 @@ def is_flat(trials: Iterable[Found], uneven: SpotFinder) -> bool:
         leftovers.append(uneven.grid.shrink((signal - light) / np.sqrt(variance)))
         lights.append(uneven.grid.shrink(light))
         counts.append(len(spots))
-    crowding = min(10 * np.mean(counts) * uneven.spot_area / np.prod(uneven.frame_shape), 1)
+    crowding = min(10 * uneven.coverage(float(np.mean(counts))), 1)
     # A bright area can be tiled with spots. Unlike a crowd it hardly changes, or it stands alone.
     usual, least = np.mean(lights, axis=0), np.min(lights, axis=0)
     is_fixed = (usual > 0.15 * uneven.brightness) & (least > 0.9 * usual)
