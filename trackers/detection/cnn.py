@@ -41,7 +41,7 @@ class Classifier:
         if not stored or VERSION_KEY not in stored:
             raise SpotlinkError(f"{path} is damaged, or not an .onnx model from spotlink train.")
         if stored[VERSION_KEY] != FORMAT_VERSION:
-            raise SpotlinkError(f"{path} is from another version of spotlink. Train it again.")
+            raise SpotlinkError(f"{path} is from a newer spotlink. Upgrade to read it.")
 
     def __call__(self, patches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Judge patches from `cut_patches`.
